@@ -1,0 +1,1 @@
+"""zimt: a tensor graph compiler."""

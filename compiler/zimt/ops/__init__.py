@@ -1,0 +1,11 @@
+"""Primitives, each declared in one place, and the composites that are written on them.
+
+An op adds its nodes to the innermost open `Builder`. Import the families by name:
+
+    sources      constants, iota, dims as data        views       reshape, transpose, broadcast, slice
+    elementwise  the table, select, cast              arithmetic  elementwise composites
+    splices      concat, update_slice, pad, write     indexing    gather, scatter, take
+    reductions   reduce, scan, sort                   products    matmul, attention
+    networks     activations, softmax, norms          control     cond, while_loop, sizes from data
+    folding      what is known while building
+"""

@@ -1,0 +1,80 @@
+"""Matrix products, and attention as one op."""
+
+import numpy as np
+
+from zimt.errors import ShapeError
+from zimt.graph import Builder, Graph, Kind, Primitive, Sample, Value, constraints, emit, primitive
+from zimt.ops.elementwise import add, cast, minimum, mul, require_same_dtype, require_same_shape, widen
+from zimt.ops.reductions import reduce
+from zimt.ops.views import broadcast_shapes, broadcast_to, expand_dims, squeeze
+from zimt.shapes import TensorType, dtypes
+from zimt.shapes.dtypes import Array
+
+
+def _product_type(a: TensorType, b: TensorType) -> TensorType:
+    require_same_dtype(a, b)
+    require_same_shape(a.with_shape(a.shape[:-2]), b.with_shape(b.shape[:-2]))
+    constraints().require(a.shape[-1], "==", b.shape[-2], "the contracted sizes differ")
+    return a.with_shape((*a.shape[:-1], b.shape[-1]))
+
+
+@primitive(Kind.ANCHOR)
+class Matmul(Primitive):
+    """[..., m, k] times [..., k, n] with equal batch sizes, in float32 or float64."""
+
+    samples = (Sample("f32[n, m]", "f32[m, 70]"), Sample("f64[2, n, 5]", "f64[2, 5, m]"))
+
+    def infer(self, a: TensorType, b: TensorType) -> TensorType:
+        return _product_type(a, b)
+
+    def reference(self, a: Array, b: Array) -> Array:
+        return a @ b
+
+
+def _masked_score() -> Graph:
+    with Builder() as builder:
+        product, mask = (builder.input(TensorType(dtypes.f32, ())) for _ in range(2))
+        return builder.finish([add(mul(product, 0.5), mask)])
+
+
+@primitive(Kind.ANCHOR)
+class Attention(Primitive):
+    """softmax(score(queries @ keys, *extras)) @ values, with the softmax over the last axis.
+
+    `score` is an elementwise graph on scalars. The extras have the shape of the scores.
+    """
+
+    score: Graph
+    samples = (Sample("f32[2, n, 8]", "f32[2, 8, m]", "f32[2, m, 20]", "f32[2, n, m]", score=_masked_score()),)
+
+    def infer(self, queries: TensorType, keys: TensorType, values: TensorType, *extras: TensorType) -> TensorType:
+        scores = _product_type(queries, keys)
+        require_same_shape(scores, *extras)
+        return _product_type(scores, values)
+
+    def reference(self, queries: Array, keys: Array, values: Array, *extras: Array) -> Array:
+        arrays = dict(zip(self.score.inputs, [queries @ keys, *extras], strict=True))
+        for node in self.score.nodes:
+            arrays[node.output] = node.op.reference(*(arrays[value] for value in node.inputs))
+        scores = arrays[self.score.outputs[0]]
+        weights = np.exp(scores - scores.max(-1, keepdims=True, initial=-np.inf))
+        return weights / weights.sum(-1, keepdims=True) @ values  # type: ignore[no-any-return]
+
+
+def matmul(a: Value, b: Value) -> Value:
+    """By NumPy's rules for vectors and batches. Half precision accumulates in float32."""
+    if a.rank == 0 or b.rank == 0:
+        raise ShapeError("a scalar has no matrix product")
+    require_same_dtype(a.type, b.type)
+    left = expand_dims(widen(a), [0] if a.rank == 1 else [])
+    right = expand_dims(widen(b), [1] if b.rank == 1 else [])
+    constraints().require(left.shape[-1], "==", right.shape[-2], "the contracted sizes differ")
+    batch = broadcast_shapes(left.shape[:-2], right.shape[:-2])
+    left, right = (broadcast_to(x, batch + x.shape[-2:]) for x in (left, right))
+    if a.dtype in dtypes.FLOATS and min(a.rank, b.rank) > 1:
+        result = emit(Matmul(), left, right)
+    elif a.dtype == dtypes.boolean:
+        result = reduce("max", minimum(expand_dims(left, [-1]), expand_dims(right, [-3])), [-2])
+    else:
+        result = reduce("add", mul(expand_dims(left, [-1]), expand_dims(right, [-3])), [-2])
+    return squeeze(cast(result, a.dtype), [axis for axis, x in ((-2, a), (-1, b)) if x.rank == 1])

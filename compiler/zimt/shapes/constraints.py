@@ -1,0 +1,213 @@
+"""What a program needs of its sizes.
+
+A fact about one symbol is absorbed by replacing that symbol: with the other side of an equality, or
+with a symbol of the same name and tighter bounds. Proofs therefore need no context. Other facts are
+kept, and the entry function checks them.
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from zimt.errors import ShapeError, UnsupportedError
+from zimt.shapes.dim import Dim, Substitution, Symbol, atoms_of, evaluate, slope, split_linear, symbols_of
+from zimt.shapes.piecewise import PositivePart, Quotient
+from zimt.shapes.proof import NEGATION, Relation, prove, slack, surely
+
+
+@dataclass(frozen=True)
+class Constraint:
+    left: Dim
+    relation: Relation
+    right: Dim
+    reason: str  # what is wrong when it fails
+    origin: str  # the user's op that imposes it
+
+    def __str__(self) -> str:
+        return f"{self.left} {self.relation} {self.right}"
+
+
+class Constraints:
+    def __init__(self, examples: Mapping[str, int] | None = None) -> None:
+        self.examples = dict(examples or {})  # the sizes of the call being compiled, where there is one
+        self.origin = ""
+        self.imposed: list[Constraint] = []  # as stated, for messages
+        self.unstretched: list[tuple[Dim, Dim]] = []  # pairs taken as equal, though the source lets either be 1
+        self._kept: dict[tuple[Dim, bool, bool], Constraint] = {}
+        self._age: dict[str, int] = {}
+        self._late: set[str] = set()
+        self._replacements: dict[Symbol, Dim] = {}
+        self.resolve = Substitution({})
+
+    def declare(self, name: str, low: float = 0, high: float = math.inf, example: int | None = None) -> Dim:
+        """The symbol for a size or an integer that the caller supplies."""
+        self._age.setdefault(name, len(self._age))
+        if example is not None:
+            self.examples[name] = example
+        return self.resolve(Symbol.of(name, low, high, 1).dim)
+
+    def fresh(self, stem: str, low: float = 0) -> Dim:
+        """A new symbol for an integer that depends on data."""
+        name = next(name for n in range(len(self._late), 1 << 62) if (name := f"{stem}{n}") not in self._age)
+        self._late.add(name)
+        return self.declare(name, low)
+
+    def depends_on_data(self, *dims: Dim) -> bool:
+        return any(leaf.name in self._late for leaf in symbols_of(*map(self.resolve, dims)))
+
+    def example(self, dim: Dim) -> int | None:
+        value = evaluate(self.resolve(dim), self.examples)
+        return value if isinstance(value, int) else None
+
+    def prove(self, left: Dim, relation: Relation, right: Dim) -> bool | None:
+        left, right = self.resolve(left), self.resolve(right)
+        if _key(left, relation, right) in self._kept:
+            return True
+        return prove(left, relation, right)
+
+    def may_hold(self, left: Dim, relation: Relation, right: Dim) -> bool:
+        """False if the relation fails for all sizes, or for the examples."""
+        left, right = self.resolve(left), self.resolve(right)
+        shown = evaluate(left, self.examples), evaluate(right, self.examples)
+        return prove(left, relation, right) is not False and prove(shown[0], relation, shown[1]) is not False
+
+    def require(self, left: Dim, relation: Relation, right: Dim, reason: str) -> None:
+        """Raise if the relation cannot hold, or fails for the examples. Otherwise it holds from now on."""
+        if (relation == "==" and left == right) or self.prove(left, relation, right):
+            return
+        left, right = self.resolve(left), self.resolve(right)
+        if not self.may_hold(left, relation, right):
+            raise ShapeError(f"{reason}: {evaluate(left, self.examples)} and {evaluate(right, self.examples)}")
+        constraint = Constraint(left, relation, right, reason, self.origin)
+        self.imposed.append(constraint)
+        self._assume(constraint)
+
+    def decide(self, left: Dim, relation: Relation, right: Dim) -> bool:
+        """Answer a question that Python asks while tracing, and guard the answer."""
+        answer = self.prove(left, relation, right)
+        if answer is None:
+            answer = prove(self._known_example(left), relation, self._known_example(right))
+            self.require(left, relation if answer else NEGATION[relation], right, "the program took another branch")
+        return bool(answer)
+
+    def specialize(self, dim: Dim) -> int:
+        """The value of a dim that Python needs while tracing, guarded."""
+        value = self._known_example(dim)
+        self.require(dim, "==", value, "the program was compiled for another size")
+        return value
+
+    def broadcast(self, a: Dim, b: Dim) -> Dim:
+        """The size that two sizes broadcast to. Unless the examples stretch one, they must be equal."""
+        a, b = self.resolve(a), self.resolve(b)
+        if a == b or b == 1:
+            return a
+        if a == 1:
+            return b
+        for narrow, wide in (a, b), (b, a):
+            if self.example(narrow) == 1 and self.example(wide) not in (1, None):
+                self.specialize(narrow)
+                return wide
+        self.require(a, "==", b, "the sizes do not broadcast")
+        self.unstretched.append((a, b))
+        return self.resolve(a)
+
+    def residual(self) -> list[Constraint]:
+        """The facts that no symbol absorbed."""
+        return list(self._kept.values())
+
+    def _known_example(self, dim: Dim) -> int:
+        value = self.example(dim)
+        if value is None:
+            raise UnsupportedError(f"the value of {self.resolve(dim)} is needed now, but is known only at run time")
+        return value
+
+    def _assume(self, fact: Constraint) -> None:
+        left, right = self.resolve(fact.left), self.resolve(fact.right)
+        if surely(left, fact.relation, right):
+            return
+        if fact.relation == "==":
+            absorbed = self._solve(left - right)
+        elif fact.relation == "!=":
+            gap = left - right if surely(left, ">=", right) else right - left
+            absorbed = surely(gap, ">=", 0) and self._bound(gap - 1)
+        else:
+            absorbed = self._bound(slack(left, fact.relation, right))
+        if not absorbed:
+            self._kept[_key(left, fact.relation, right)] = replace(fact, left=left, right=right)
+
+    def _solve(self, zero: Dim) -> bool:
+        """Absorb `zero == 0`, if it gives one symbol in terms of older ones."""
+        for atom in atoms_of(zero):
+            factor, rest = split_linear(zero, atom)
+            if isinstance(atom, PositivePart) and isinstance(factor, int):
+                if rest == 0:
+                    return self._bound(-atom.inner)
+                if rest == -factor * atom.inner:
+                    return self._bound(atom.inner)
+            if (
+                isinstance(atom, Quotient)
+                and isinstance(atom.divisor, int)
+                and rest * atom.divisor == -factor * atom.dividend
+            ):
+                return self._divide(atom.dividend, atom.divisor)
+        by_age = sorted(symbols_of(zero), key=lambda leaf: -self._age.get(leaf.name, 0))
+        for leaf in by_age:
+            rate = slope(zero, leaf)
+            if not isinstance(rate, int):
+                continue
+            scaled = rate * leaf.dim - zero
+            solution = scaled // rate
+            early_from_late = leaf.name not in self._late and self.depends_on_data(solution)
+            if solution * rate == scaled and not early_from_late and self._fits(solution, leaf):
+                self._replace(leaf, solution)
+                return True
+        return False
+
+    def _fits(self, solution: Dim, leaf: Symbol) -> bool:
+        """Whether the leaf's bounds hold for its replacement, tightening that where it is one symbol."""
+        slacks = [solution - int(leaf.low)] if leaf.low > -math.inf else []
+        slacks += [int(leaf.high) - solution] if leaf.high < math.inf else []
+        return all(surely(gap, ">=", 0) or self._bound(self.resolve(gap)) for gap in slacks)
+
+    def _bound(self, nonnegative: Dim) -> bool:
+        """Absorb `nonnegative >= 0`, if it bounds one symbol."""
+        for atom in atoms_of(nonnegative):
+            factor, rest = split_linear(nonnegative, atom)
+            if not (isinstance(factor, int) and isinstance(rest, int)):
+                break
+            if isinstance(atom, PositivePart) and (factor < 0 <= rest or rest < 0 < factor):
+                return self._bound(factor * atom.inner + rest)
+            if isinstance(atom, Symbol):
+                low = max(atom.low, -(rest // factor)) if factor > 0 else atom.low
+                high = min(atom.high, rest // -factor) if factor < 0 else atom.high
+                if low <= high:
+                    self._replace(atom, int(low) if low == high else Symbol.of(atom.name, low, high, atom.divisor).dim)
+                return low <= high
+        return False
+
+    def _divide(self, multiple: Dim, divisor: int) -> bool:
+        """Absorb `multiple % divisor == 0`, if the multiple is a multiple of one symbol."""
+        for leaf in symbols_of(multiple):
+            factor, rest = split_linear(multiple, leaf)
+            if isinstance(factor, int) and rest == 0:
+                step = divisor // math.gcd(factor, divisor)
+                low = leaf.low if math.isinf(leaf.low) else -(-leaf.low // step)
+                high = leaf.high if math.isinf(leaf.high) else leaf.high // step
+                self._replace(leaf, step * Symbol.of(leaf.name, low, high, leaf.divisor * step).dim)
+                return True
+        return False
+
+    def _replace(self, leaf: Symbol, dim: Dim) -> None:
+        dim = self.resolve(dim)
+        step = Substitution({leaf: dim})
+        self._replacements = {old: step(new) for old, new in self._replacements.items()} | {leaf: dim}
+        self.resolve = Substitution(self._replacements)
+        stale = [key for key, fact in self._kept.items() if leaf in symbols_of(fact.left, fact.right)]
+        for fact in [self._kept.pop(key) for key in stale]:
+            self._assume(fact)
+
+
+def _key(left: Dim, relation: Relation, right: Dim) -> tuple[Dim, bool, bool]:
+    if relation in ("==", "!="):
+        return max(left - right, right - left, key=hash), True, relation == "=="
+    return slack(left, relation, right), False, False

@@ -1,0 +1,1 @@
+"""Loads and calls compiled code. Needs numpy and cffi, never the compiler."""

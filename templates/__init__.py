@@ -1,0 +1,1 @@
+"""The fixed C source: the ABI, the thread pool and the allocator."""
