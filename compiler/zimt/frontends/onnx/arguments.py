@@ -1,0 +1,65 @@
+"""Reads the arguments of an op that are not data: sizes, axes and options."""
+
+from collections.abc import Mapping, Sequence
+from typing import TypeAlias, TypeVar
+
+from zimt.errors import ProgramError, ShapeError, UnsupportedError
+from zimt.graph import Value
+from zimt.ops.control import as_dim
+from zimt.ops.sources import constant_array, contents
+from zimt.ops.views import narrow, reshape
+from zimt.shapes import Dim
+
+Integers: TypeAlias = Value | Sequence[int]  # an input, or at older opsets an attribute
+T = TypeVar("T")
+
+
+def known_dims(integers: Integers) -> list[Dim] | None:
+    if not isinstance(integers, Value):
+        return list(integers)
+    array = constant_array(integers)
+    array = contents(integers) if array is None else array
+    return None if array is None else list(array.ravel().tolist())
+
+
+def length_of(vector: Value) -> int:
+    if not isinstance(vector.type.size, int):
+        raise UnsupportedError(f"the length of {vector.type} decides a rank, so it must be fixed")
+    return vector.type.size
+
+
+def dims(integers: Integers, low: float = 0) -> list[Dim]:
+    """An element that is known only at run time becomes a new symbol, which is at least `low`."""
+    known = known_dims(integers)
+    if known is not None:
+        return known
+    assert isinstance(integers, Value)
+    vector = reshape(integers, [length_of(integers)])
+    return [as_dim(narrow(vector, 0, position, 1), low=low) for position in range(length_of(vector))]
+
+
+def fixed(integers: Integers | None, what: str) -> list[int]:
+    """Integers that the graph's structure depends on. An argument that is left out has none."""
+    if integers is None or (isinstance(integers, Value) and integers.type.size == 0):
+        return []
+    known = known_dims(integers)
+    numbers = [dim for dim in known or () if isinstance(dim, int)]
+    if numbers != known:
+        raise UnsupportedError(f"the {what} must be constant, not computed at run time")
+    return numbers
+
+
+def scalar(x: Value) -> Value:
+    """Exporters also write a scalar as a vector of one element."""
+    return reshape(x, ())
+
+
+def require_count(what: str, items: Sequence[object], count: int) -> None:
+    if len(items) != count:
+        raise ShapeError(f"the number of {what} is {len(items)}, but must be {count}")
+
+
+def choose(attribute: str, choice: str, options: Mapping[str, T]) -> T:
+    if choice not in options:
+        raise ProgramError(f"{attribute} is {choice!r}, but must be one of {', '.join(options)}")
+    return options[choice]

@@ -1,0 +1,91 @@
+"""Walks a model's nodes in order, and has each op's converter build its primitives."""
+
+from collections import ChainMap, Counter
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import zimt.frontends.onnx.ops  # noqa: F401  (fills the table)
+from zimt.errors import ModelFileError, UnsupportedError
+from zimt.frontends.onnx.model import OnnxGraph, OnnxModel, OnnxNode, Unreadable
+from zimt.frontends.onnx.registry import CONVERTERS, converter_for, parameters_of
+from zimt.frontends.onnx.schemas import schema_for
+from zimt.graph import Builder, Graph, Origin, Value, user_op
+from zimt.ops.folding import fold
+from zimt.ops.sources import constant
+from zimt.shapes import Constraints, TensorType
+
+
+def build_graph(model: OnnxModel, constraints: Constraints) -> Graph:
+    """The graph shares the model's weights. Input sizes are whatever `constraints` declares for their names."""
+    _refuse_unsupported(model.graph)
+    with Builder(constraints, rewriter=fold) as builder:
+        scope = _Scope(model.opset, {})
+        for name, dtype, sizes in model.inputs:
+            shape = tuple(constraints.declare(size) if isinstance(size, str) else size for size in sizes)
+            scope.define(name, builder.input(TensorType(dtype, shape), name))
+        return builder.finish(scope.build(model.graph), model.graph.outputs)
+
+
+def _refuse_unsupported(graph: OnnxGraph) -> None:
+    counts = Counter(node.op_type for node in graph.all_nodes() if node.op_type not in CONVERTERS)
+    if counts:
+        listed = ", ".join(f"{op_type} ({count} node{'s' * (count > 1)})" for op_type, count in sorted(counts.items()))
+        raise UnsupportedError(f"the model uses ops that zimt does not support: {listed}")
+
+
+class _Scope:
+    """The values of one graph by name, in front of those of the graphs around it."""
+
+    def __init__(self, opset: int, outer: Mapping[str, Value | Unreadable]) -> None:
+        self.opset = opset
+        self.values: ChainMap[str, Value | Unreadable] = ChainMap({}, dict(outer))
+
+    def define(self, name: str, value: Value | Unreadable) -> None:
+        if name in self.values.maps[0]:
+            raise ModelFileError(f"the value {name!r} is defined twice")
+        self.values[name] = value
+
+    def find(self, name: str, reader: str) -> Value:
+        value = self.values.get(name)
+        if value is None:
+            raise ModelFileError(f"{reader} reads {name!r}, which no input, initializer or earlier node defines")
+        if isinstance(value, Unreadable):
+            raise UnsupportedError(f"{reader} reads {name!r}, {value.kind}, which is not supported")
+        return value
+
+    def build(self, graph: OnnxGraph) -> list[Value]:
+        for name, weight in graph.weights.items():
+            value = weight if isinstance(weight, Unreadable) else constant(weight)
+            if isinstance(value, Value):
+                value.name = value.name or name
+            self.define(name, value)
+        for node in graph.nodes:
+            self._convert(node)
+        return [self.find(name, "an output") for name in graph.outputs]
+
+    def _convert(self, node: OnnxNode) -> None:
+        origin = Origin(node.op_type, f"node {node.name!r}")
+        operands = [self.find(name, str(origin)) if name else None for name in node.inputs]
+        with user_op(origin, lambda: ", ".join(str(operand.type) for operand in operands if operand)):
+            schema_for(node.op_type, self.opset).check(node, operands)
+            converter = converter_for(node.op_type, self.opset)
+            keywords = {name: self._argument(name, attribute.value) for name, attribute in node.attributes.items()}
+            if unknown := keywords.keys() - parameters_of(converter):
+                raise UnsupportedError(f"the attribute {min(unknown)!r} is not supported")
+            if "outputs" in parameters_of(converter):
+                keywords["outputs"] = len(node.outputs)
+            converted = converter(*operands, **keywords)
+            results = [converted] if isinstance(converted, Value) else converted
+            if any(node.outputs[len(results) :]):
+                raise UnsupportedError(f"the node has {len(node.outputs)} outputs, but zimt computes {len(results)}")
+        for name, result in zip(node.outputs, results, strict=False):
+            if name:
+                self.define(name, result)
+
+    def _argument(self, name: str, attribute: Any) -> Any:
+        if isinstance(attribute, Unreadable):
+            raise UnsupportedError(f"{name!r} is {attribute.kind}, which is not supported")
+        if isinstance(attribute, OnnxGraph):
+            return partial(_Scope(self.opset, self.values).build, attribute)
+        return attribute

@@ -1,0 +1,14 @@
+"""The converters, one op family in each module. Importing a family registers it."""
+
+from zimt.frontends.onnx.ops import (  # noqa: F401
+    activations,
+    control,
+    elementwise,
+    indexing,
+    networks,
+    quantization,
+    reductions,
+    slicing,
+    sources,
+    views,
+)

@@ -1,0 +1,84 @@
+"""Linear quantization to 8- and 16-bit integers."""
+
+from zimt.errors import ShapeError, UnsupportedError
+from zimt.frontends.onnx.arguments import scalar
+from zimt.frontends.onnx.model import dtype_of
+from zimt.frontends.onnx.registry import op
+from zimt.graph import Value
+from zimt.ops import elementwise as e
+from zimt.ops.arithmetic import clip
+from zimt.ops.indexing import take
+from zimt.ops.products import matmul
+from zimt.ops.reductions import reduce
+from zimt.ops.sources import iota
+from zimt.ops.views import broadcast_to, expand_dims, normalize_axis
+from zimt.shapes import dtypes
+from zimt.shapes.dtypes import DType
+
+
+def _spread(parameter: Value, x: Value, axis: int, block_size: int) -> Value:
+    """A scale or zero point for each element, from one per tensor, per slice or per block."""
+    if parameter.type.size == 1:
+        return scalar(parameter)
+    axis = normalize_axis(axis, x.rank)
+    if block_size > 0:
+        return broadcast_to(take(parameter, e.div(iota(x.shape[axis]), block_size), axis), x.shape)
+    if parameter.rank != 1:
+        raise ShapeError("without a block size, a scale or zero point is a scalar or a vector")
+    return broadcast_to(expand_dims(parameter, range(1, x.rank - axis)), x.shape)
+
+
+def _saturated(x: Value, dtype: DType) -> Value:
+    return e.cast(clip(x, *dtypes.extremes(dtype)), dtype)
+
+
+@op("QuantizeLinear")
+def quantize(
+    x: Value,
+    scale: Value,
+    zero_point: Value | None = None,
+    axis: int = 1,
+    block_size: int = 0,
+    output_dtype: int = 0,
+    precision: int = 0,
+    saturate: int = 1,
+) -> Value:
+    """`saturate` concerns only 8-bit floats."""
+    dtype = zero_point.dtype if zero_point else dtype_of(output_dtype) if output_dtype else dtypes.u8
+    division = dtype_of(precision) if precision else scale.dtype
+    if dtype not in dtypes.INTEGERS or division not in dtypes.FLOATS:
+        raise UnsupportedError("only quantization to integers, by a division of floats, is supported")
+    quotient = e.div(e.cast(x, division), _spread(e.cast(scale, division), x, axis, block_size))
+    steps = e.round_even(e.widen(quotient))
+    if zero_point:
+        steps = e.add(steps, _spread(e.cast(zero_point, steps.dtype), x, axis, block_size))
+    return _saturated(steps, dtype)
+
+
+def _centered(x: Value, zero_point: Value | None) -> Value:
+    wide = e.cast(x, dtypes.i32)
+    return e.sub(wide, e.cast(zero_point, dtypes.i32)) if zero_point else wide
+
+
+@op("DequantizeLinear")
+def dequantize(
+    x: Value, scale: Value, zero_point: Value | None = None, axis: int = 1, block_size: int = 0, output_dtype: int = 0
+) -> Value:
+    steps = _centered(x, zero_point and _spread(zero_point, x, axis, block_size))
+    real = e.mul(e.cast(steps, dtypes.f32), _spread(e.cast(scale, dtypes.f32), x, axis, block_size))
+    return e.cast(real, dtype_of(output_dtype) if output_dtype else scale.dtype)
+
+
+@op("DynamicQuantizeLinear")
+def quantize_dynamically(x: Value) -> list[Value]:
+    low, high = e.minimum(reduce("min", x), 0), e.maximum(reduce("max", x), 0)
+    scale = e.div(e.select(e.equal(low, high), 1, e.sub(high, low)), 255)  # all zeros have no range to divide by
+    zero_point = _saturated(e.round_even(e.neg(e.div(low, scale))), dtypes.u8)
+    return [quantize(x, scale, zero_point), scale, zero_point]
+
+
+@op("MatMulInteger")
+def matmul_integer(a: Value, b: Value, a_zero_point: Value | None = None, b_zero_point: Value | None = None) -> Value:
+    if a_zero_point and a_zero_point.rank == 1 and a.rank > 1:
+        a_zero_point = expand_dims(a_zero_point, [1])  # one for each row
+    return matmul(_centered(a, a_zero_point), _centered(b, b_zero_point))

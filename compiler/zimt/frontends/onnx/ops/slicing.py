@@ -1,0 +1,113 @@
+"""Ops that cut tensors apart, join them or pad them."""
+
+import itertools
+import math
+
+from zimt.errors import ProgramError
+from zimt.frontends.onnx.arguments import Integers, choose, dims, fixed, known_dims, require_count, scalar
+from zimt.frontends.onnx.registry import op
+from zimt.graph import Value, constraints
+from zimt.ops import elementwise as e
+from zimt.ops import splices
+from zimt.ops.arithmetic import clip, floor_mod
+from zimt.ops.indexing import take
+from zimt.ops.sources import iota
+from zimt.ops.views import from_start, narrow, normalize_axes, normalize_axis, slice_axis
+from zimt.shapes import Dim, ceil_div, dim_max, dtypes
+
+_PAST_ANY_END = 1 << 61  # exporters write "to the end" as a number near the limits of int64
+
+
+@op("Slice")
+def slice_(
+    x: Value, starts: Integers, ends: Integers, axes: Integers | None = None, steps: Value | None = None
+) -> Value:
+    firsts, stops = _positions(starts), _positions(ends)
+    chosen = normalize_axes(range(len(firsts)) if axes is None else fixed(axes, "axes"), x.rank)
+    strides = [1] * len(firsts) if steps is None else fixed(steps, "steps")
+    for what, items in ("ends", stops), ("axes", chosen), ("steps", strides):
+        require_count(what, items, len(firsts))
+    for axis, start, stop, step in zip(chosen, firsts, stops, strides, strict=True):
+        size = x.shape[axis]
+        start, stop = (_without_sentinel(position, size) for position in (start, stop))
+        if step < 0:
+            start = dim_max(from_start(start, size), 0)  # ONNX keeps the first element, where Python keeps none
+        x = slice_axis(x, axis, start, stop, step)
+    return x
+
+
+def _positions(integers: Integers) -> list[Dim]:
+    if isinstance(integers, Value) and known_dims(integers) is None:
+        integers = clip(e.cast(integers, dtypes.i64), -_PAST_ANY_END, _PAST_ANY_END)  # so that sums cannot overflow
+    return dims(integers, low=-math.inf)
+
+
+def _without_sentinel(position: Dim, size: Dim) -> Dim:
+    if isinstance(position, int) and abs(position) >= _PAST_ANY_END:
+        return size if position > 0 else -size - 1
+    return position
+
+
+@op("Split")
+def split(
+    x: Value, split: Integers | None = None, *, axis: int = 0, num_outputs: int | None = None, outputs: int
+) -> list[Value]:
+    size = x.shape[normalize_axis(axis, x.rank)]
+    if split is not None:
+        lengths = dims(split)
+    elif num_outputs is None:
+        lengths = [size // outputs] * outputs
+    elif num_outputs == outputs:
+        lengths = [ceil_div(size, outputs)] * (outputs - 1)
+        lengths.append(size - sum(lengths))
+    else:
+        raise ProgramError(f"num_outputs is {num_outputs}, but the node has {outputs} outputs")
+    require_count("parts", lengths, outputs)
+    for length in lengths:
+        constraints().require(length, ">=", 0, "the size of a part is negative")
+    constraints().require(sum(lengths), "==", size, "the parts must add up to the size of the axis")
+    ends = itertools.accumulate(lengths)
+    return [narrow(x, axis, end - length, length) for length, end in zip(lengths, ends, strict=True)]
+
+
+@op("Concat")
+def concat(*parts: Value, axis: int) -> Value:
+    return splices.concat(parts, axis)
+
+
+def _edge(position: Value, size: Dim) -> Value:
+    return clip(position, 0, size - 1)
+
+
+def _wrap(position: Value, size: Dim) -> Value:
+    return floor_mod(position, e.scalar(size, dtypes.i64))
+
+
+def _reflect(position: Value, size: Dim) -> Value:
+    period = dim_max(2 * size - 2, 1)
+    phase = _wrap(position, period)
+    return e.minimum(phase, e.sub(period, phase))
+
+
+@op("Pad")
+def pad(
+    x: Value, pads: Integers, value: Value | float | None = None, axes: Value | None = None, mode: str = "constant"
+) -> Value:
+    """A negative amount removes elements, before any are added."""
+    source_of = choose("mode", mode, {"constant": None, "edge": _edge, "reflect": _reflect, "wrap": _wrap})
+    chosen = normalize_axes(range(x.rank) if axes is None else fixed(axes, "axes"), x.rank)
+    amounts = dims(pads, low=-math.inf)
+    require_count("pads", amounts, 2 * len(chosen))
+    widths: list[tuple[Dim, Dim]] = [(0, 0)] * x.rank
+    for axis, before, after in zip(chosen, amounts, amounts[len(chosen) :], strict=False):
+        kept = x.shape[axis] - dim_max(-before, 0) - dim_max(-after, 0)
+        constraints().require(kept, ">=", 0, "negative pads remove more elements than there are")
+        x = narrow(x, axis, dim_max(-before, 0), kept)
+        widths[axis] = dim_max(before, 0), dim_max(after, 0)
+    if source_of is None:
+        return splices.pad(x, widths, scalar(value) if isinstance(value, Value) else value or 0)
+    for axis, (before, after) in enumerate(widths):
+        if (before, after) != (0, 0):
+            size = x.shape[axis]
+            x = take(x, source_of(e.sub(iota(before + size + after), before), size), axis)
+    return x

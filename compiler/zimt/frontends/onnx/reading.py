@@ -1,0 +1,188 @@
+"""Reads a model and its weights. Each weight goes from the file straight into an array of its own."""
+
+import math
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import numpy as np
+import onnx
+from google.protobuf.message import DecodeError
+from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto
+
+from zimt.errors import ModelFileError, UnsupportedError
+from zimt.frontends.onnx.model import DTYPES, Attribute, Input, OnnxGraph, OnnxModel, OnnxNode, Unreadable, type_name
+from zimt.frontends.onnx.wire import Span, parse_outline
+from zimt.shapes.dtypes import Array
+
+OLDEST_OPSET = 7
+_DEFAULT_DOMAINS = ("", "ai.onnx")
+_LFS_POINTER = b"version https://git-lfs"
+
+
+def read_model(source: str | os.PathLike[str] | ModelProto) -> OnnxModel:
+    """The result shares no memory with the source."""
+    if isinstance(source, ModelProto):
+        return _Reader(None).model(source, {})
+    with _reading(Path(source)) as path:
+        return _Reader(path).model(*_outline(path))
+
+
+def external_files(path: Path) -> list[PurePosixPath]:
+    """The files that hold a model's external data, relative to its folder."""
+    with _reading(path):
+        tensors = _tensors(_outline(path)[0].graph)
+        return sorted({_location(tensor) for tensor in tensors if tensor.data_location == TensorProto.EXTERNAL})
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[Path]:
+    try:
+        yield path
+    except OSError as error:
+        raise ModelFileError(f"cannot read {error.filename or path}: {error.strerror}") from None
+    except DecodeError as error:
+        raise ModelFileError(f"{path} is truncated, or is not an ONNX model: {error}") from None
+    except ModelFileError as error:
+        raise ModelFileError(f"{path}: {error}") from None
+
+
+def _outline(path: Path) -> tuple[ModelProto, dict[int, Span]]:
+    with path.open("rb") as file:
+        head = file.read(len(_LFS_POINTER))
+        if not head:
+            raise ModelFileError("the file is empty")
+        if head == _LFS_POINTER:
+            raise ModelFileError("this is a Git LFS pointer, not the model; fetch it with `git lfs pull`")
+        return parse_outline(file, file.seek(0, os.SEEK_END))
+
+
+def _tensors(graph: GraphProto) -> Iterator[TensorProto]:
+    yield from graph.initializer
+    for node in graph.node:
+        for attribute in node.attribute:
+            yield attribute.t
+            yield from _tensors(attribute.g)
+
+
+def _external_data(tensor: TensorProto) -> dict[str, str]:
+    return {entry.key: entry.value for entry in tensor.external_data}
+
+
+def _location(tensor: TensorProto) -> PurePosixPath:
+    text = _external_data(tensor).get("location", "")
+    location = PurePosixPath(text)
+    if not location.parts or location.is_absolute() or ".." in location.parts or "\0" in text:
+        raise ModelFileError(f"the data of {tensor.name!r} is at {text!r}, which is not inside the model's folder")
+    return location
+
+
+def _opset(model: ModelProto) -> int:
+    versions = [entry.version for entry in model.opset_import if entry.domain in _DEFAULT_DOMAINS]
+    newest = onnx.defs.onnx_opset_version()
+    if not model.opset_import:
+        raise ModelFileError("the model names no opset, so it is truncated or is not an ONNX model")
+    opset: int = max(versions, default=newest)
+    if not OLDEST_OPSET <= opset <= newest:
+        raise UnsupportedError(f"the model has opset {opset}; zimt reads opsets {OLDEST_OPSET} to {newest}")
+    return opset
+
+
+def _input(info: ValueInfoProto) -> Input:
+    def size(axis: int, dim: onnx.TensorShapeProto.Dimension) -> int | str:
+        if dim.HasField("dim_value") and dim.dim_value >= 0:
+            return int(dim.dim_value)
+        # Some exporters name every unknown size "?", which does not make them equal.
+        return dim.dim_param if any(map(str.isalpha, str(dim.dim_param))) else f"{info.name}.{axis}"
+
+    tensor = info.type.tensor_type
+    if not info.type.HasField("tensor_type"):
+        raise UnsupportedError(f"input {info.name!r} is not a tensor")
+    if tensor.elem_type not in DTYPES:
+        raise UnsupportedError(f"input {info.name!r}: the element type {type_name(tensor.elem_type)} is not supported")
+    if not tensor.HasField("shape"):
+        raise UnsupportedError(f"input {info.name!r} declares no shape, but its rank must be known")
+    return Input(info.name, DTYPES[tensor.elem_type], tuple(size(*axis) for axis in enumerate(tensor.shape.dim)))
+
+
+class _Reader:
+    def __init__(self, path: Path | None) -> None:
+        self.path = path
+
+    def model(self, model: ModelProto, spans: Mapping[int, Span]) -> OnnxModel:
+        if not model.graph.output:
+            raise ModelFileError("there is no graph with outputs, so this is truncated or is not an ONNX model")
+        opset, graph = _opset(model), self.graph(model.graph, spans)
+        return OnnxModel(opset, tuple(_input(x) for x in model.graph.input if x.name not in graph.weights), graph)
+
+    def graph(self, graph: GraphProto, spans: Mapping[int, Span]) -> OnnxGraph:
+        weights = {x.name: self.tensor(x, spans.get(position)) for position, x in enumerate(graph.initializer)}
+        weights |= {sparse.values.name: Unreadable("a sparse tensor") for sparse in graph.sparse_initializer}
+        return OnnxGraph(weights, tuple(map(self.node, graph.node)), tuple(output.name for output in graph.output))
+
+    def node(self, node: NodeProto) -> OnnxNode:
+        op_type = node.op_type if node.domain in _DEFAULT_DOMAINS else f"{node.domain}.{node.op_type}"
+        attributes = {entry.name: Attribute(entry.type, self.attribute(entry)) for entry in node.attribute}
+        name = node.name or next(iter(node.output), "")
+        return OnnxNode(str(op_type), name, tuple(node.input), tuple(node.output), attributes)
+
+    def attribute(self, attribute: AttributeProto) -> Any:
+        match attribute.type:
+            case AttributeProto.INT:
+                return attribute.i
+            case AttributeProto.INTS:
+                return tuple(attribute.ints)
+            case AttributeProto.FLOAT:
+                return attribute.f
+            case AttributeProto.FLOATS:
+                return tuple(attribute.floats)
+            case AttributeProto.STRING:
+                return attribute.s.decode(errors="replace")
+            case AttributeProto.TENSOR:
+                return self.tensor(attribute.t, None)
+            case AttributeProto.GRAPH:
+                return self.graph(attribute.g, {})
+        return Unreadable(f"an attribute of type {AttributeProto.AttributeType.Name(attribute.type).lower()}")
+
+    def tensor(self, tensor: TensorProto, span: Span | None) -> Array | Unreadable:
+        if tensor.data_type not in DTYPES:
+            return Unreadable(f"a tensor of {type_name(tensor.data_type)}")
+        try:
+            if min(tensor.dims, default=0) < 0:
+                raise ValueError("a size is negative")
+            if tensor.data_location == TensorProto.EXTERNAL:
+                return self.external(tensor)
+            if self.path and span:
+                return _load(tensor, self.path, span)
+            return onnx.numpy_helper.to_array(tensor)
+        except ValueError as error:
+            raise ModelFileError(f"the tensor {tensor.name!r} is malformed: {error}") from None
+
+    def external(self, tensor: TensorProto) -> Array:
+        location = _location(tensor)
+        if self.path is None:
+            raise ModelFileError(f"the data of {tensor.name!r} is in the file {location}; pass the model's path")
+        # A Hugging Face cache links the model and its data into one folder of blobs.
+        file = self.path.parent / location
+        target = Path(os.path.realpath(file))
+        if not (target.is_relative_to(self.path.parent.resolve()) or target.parent == self.path.resolve().parent):
+            raise ModelFileError(f"the external data file {location} is a link that leaves the model's folder")
+        if not file.is_file():
+            raise ModelFileError(f"the external data file {file} is missing")
+        entries = _external_data(tensor)
+        return _load(tensor, file, Span(int(entries.get("offset", 0)), int(entries.get("length", _bytes(tensor)))))
+
+
+def _bytes(tensor: TensorProto) -> int:
+    return int(math.prod(tensor.dims)) * DTYPES[tensor.data_type].itemsize
+
+
+def _load(tensor: TensorProto, file: Path, span: Span) -> Array:
+    if span.length != _bytes(tensor) or span.offset < 0:
+        raise ValueError(f"it needs {_bytes(tensor)} bytes, but has {span.length} at offset {span.offset}")
+    size, end = file.stat().st_size, span.offset + span.length
+    if size < end:
+        raise ModelFileError(f"{file.name} is truncated: it has {size} bytes, but {tensor.name!r} ends at byte {end}")
+    return np.fromfile(file, DTYPES[tensor.data_type], math.prod(tensor.dims), offset=span.offset).reshape(tensor.dims)

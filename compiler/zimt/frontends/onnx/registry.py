@@ -1,0 +1,41 @@
+"""The table of ops. A converter is a function whose parameters are spelled as the op's schema spells them.
+
+Inputs are passed by position, with None for one that is left out, and attributes by name. So an
+argument that moved from an attribute to an input, such as `axes`, is one parameter. A converter
+with the parameter `outputs` is told how many the node has, and a subgraph arrives as a function that builds it.
+"""
+
+import inspect
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import TypeAlias, TypeVar
+
+from zimt.graph import Value
+
+Converter: TypeAlias = Callable[..., Value | Sequence[Value]]
+C = TypeVar("C", bound=Converter)
+
+CONVERTERS: dict[str, dict[int, Converter]] = {}  # by op type, then by the first opset that it serves
+
+
+def op(op_type: str, since: int = 1) -> Callable[[C], C]:
+    def register(converter: C) -> C:
+        CONVERTERS.setdefault(op_type, {})[since] = converter
+        return converter
+
+    return register
+
+
+def register_all(**converters: Converter) -> None:
+    for op_type, converter in converters.items():
+        op(op_type)(converter)
+
+
+def converter_for(op_type: str, opset: int) -> Converter:
+    versions = CONVERTERS[op_type]
+    return versions[max(since for since in versions if since <= opset)]
+
+
+@cache
+def parameters_of(converter: Converter) -> frozenset[str]:
+    return frozenset(inspect.signature(converter).parameters)
