@@ -1,0 +1,1 @@
+"""Printers of kernel IR, and loading what they print."""
