@@ -37,7 +37,7 @@ def _known_array(value: Value) -> Array | None:
     """A constant, or a broadcast one, which takes no memory."""
     if isinstance(value.op, Broadcast) and value.type.is_static:
         inner = constant_array(value.operands[0])
-        return None if inner is None else value.op.reference(inner)
+        return None if inner is None else Broadcast(value.shape).reference(inner)
     return constant_array(value)
 
 
