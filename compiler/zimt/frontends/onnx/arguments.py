@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import TypeAlias, TypeVar
 
-from zimt.errors import ProgramError, ShapeError, UnsupportedError
+from zimt.errors import ShapeError, UnsupportedError
 from zimt.graph import Value
 from zimt.ops.control import as_dim
 from zimt.ops.sources import constant_array, contents
@@ -61,5 +61,5 @@ def require_count(what: str, items: Sequence[object], count: int) -> None:
 
 def choose(attribute: str, choice: str, options: Mapping[str, T]) -> T:
     if choice not in options:
-        raise ProgramError(f"{attribute} is {choice!r}, but must be one of {', '.join(options)}")
+        raise UnsupportedError(f"{attribute}={choice!r} is not supported; the choices are {', '.join(options)}")
     return options[choice]

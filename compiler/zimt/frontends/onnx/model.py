@@ -14,7 +14,7 @@ from zimt.shapes import dtypes
 from zimt.shapes.dtypes import Array, DType
 
 DTYPES: dict[int, DType] = {onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype)): dtype for dtype in dtypes.ALL}
-_TYPE_NAMES = {code: name.lower() for name, code in onnx.TensorProto.DataType.items()}
+_TYPE_NAMES: dict[int, str] = {code: name.lower() for name, code in onnx.TensorProto.DataType.items()}
 TYPE_STRINGS = {dtype: f"tensor({_TYPE_NAMES[code]})" for code, dtype in DTYPES.items()}  # as schemas spell them
 
 

@@ -59,6 +59,13 @@ def _outline(path: Path) -> tuple[ModelProto, dict[int, Span]]:
         return parse_outline(file, file.seek(0, os.SEEK_END))
 
 
+def _text(field: str | bytes) -> str:
+    """Protobuf gives bytes for a string that is not UTF-8."""
+    if isinstance(field, bytes):
+        raise ModelFileError(f"the name {field!r} is not valid text")
+    return field
+
+
 def _tensors(graph: GraphProto) -> Iterator[TensorProto]:
     yield from graph.initializer
     for node in graph.node:
@@ -68,7 +75,7 @@ def _tensors(graph: GraphProto) -> Iterator[TensorProto]:
 
 
 def _external_data(tensor: TensorProto) -> dict[str, str]:
-    return {entry.key: entry.value for entry in tensor.external_data}
+    return {entry.key: _text(entry.value) for entry in tensor.external_data}
 
 
 def _location(tensor: TensorProto) -> PurePosixPath:
@@ -95,7 +102,7 @@ def _input(info: ValueInfoProto) -> Input:
         if dim.HasField("dim_value") and dim.dim_value >= 0:
             return int(dim.dim_value)
         # Some exporters name every unknown size "?", which does not make them equal.
-        return dim.dim_param if any(map(str.isalpha, str(dim.dim_param))) else f"{info.name}.{axis}"
+        return dim.dim_param if any(map(str.isalpha, _text(dim.dim_param))) else f"{info.name}.{axis}"
 
     tensor = info.type.tensor_type
     if not info.type.HasField("tensor_type"):
@@ -104,7 +111,7 @@ def _input(info: ValueInfoProto) -> Input:
         raise UnsupportedError(f"input {info.name!r}: the element type {type_name(tensor.elem_type)} is not supported")
     if not tensor.HasField("shape"):
         raise UnsupportedError(f"input {info.name!r} declares no shape, but its rank must be known")
-    return Input(info.name, DTYPES[tensor.elem_type], tuple(size(*axis) for axis in enumerate(tensor.shape.dim)))
+    return Input(_text(info.name), DTYPES[tensor.elem_type], tuple(size(*axis) for axis in enumerate(tensor.shape.dim)))
 
 
 class _Reader:
@@ -118,15 +125,15 @@ class _Reader:
         return OnnxModel(opset, tuple(_input(x) for x in model.graph.input if x.name not in graph.weights), graph)
 
     def graph(self, graph: GraphProto, spans: Mapping[int, Span]) -> OnnxGraph:
-        weights = {x.name: self.tensor(x, spans.get(position)) for position, x in enumerate(graph.initializer)}
+        weights = {_text(x.name): self.tensor(x, spans.get(number)) for number, x in enumerate(graph.initializer)}
         weights |= {sparse.values.name: Unreadable("a sparse tensor") for sparse in graph.sparse_initializer}
-        return OnnxGraph(weights, tuple(map(self.node, graph.node)), tuple(output.name for output in graph.output))
+        return OnnxGraph(weights, tuple(map(self.node, graph.node)), tuple(_text(y.name) for y in graph.output))
 
     def node(self, node: NodeProto) -> OnnxNode:
         op_type = node.op_type if node.domain in _DEFAULT_DOMAINS else f"{node.domain}.{node.op_type}"
         attributes = {entry.name: Attribute(entry.type, self.attribute(entry)) for entry in node.attribute}
         name = node.name or next(iter(node.output), "")
-        return OnnxNode(str(op_type), name, tuple(node.input), tuple(node.output), attributes)
+        return OnnxNode(_text(op_type), name, tuple(node.input), tuple(node.output), attributes)
 
     def attribute(self, attribute: AttributeProto) -> Any:
         match attribute.type:
@@ -164,15 +171,24 @@ class _Reader:
         location = _location(tensor)
         if self.path is None:
             raise ModelFileError(f"the data of {tensor.name!r} is in the file {location}; pass the model's path")
-        # A Hugging Face cache links the model and its data into one folder of blobs.
         file = self.path.parent / location
-        target = Path(os.path.realpath(file))
-        if not (target.is_relative_to(self.path.parent.resolve()) or target.parent == self.path.resolve().parent):
+        if not any(map(Path(os.path.realpath(file)).is_relative_to, _homes(self.path))):
             raise ModelFileError(f"the external data file {location} is a link that leaves the model's folder")
         if not file.is_file():
             raise ModelFileError(f"the external data file {file} is missing")
         entries = _external_data(tensor)
         return _load(tensor, file, Span(int(entries.get("offset", 0)), int(entries.get("length", _bytes(tensor)))))
+
+
+def _homes(model: Path) -> list[Path]:
+    """The folders that links to external data may lead into.
+
+    A Hugging Face cache links REPO/snapshots/COMMIT/FILE into REPO/blobs, and may link on to blobs beside REPO.
+    """
+    folder = model.parent.resolve()
+    repositories = [above.parent for above in folder.parents if above.match("*--*/snapshots")]
+    blobs = [owner / "blobs" for repository in repositories for owner in (repository, repository.parent)]
+    return [folder, model.resolve().parent, *blobs]
 
 
 def _bytes(tensor: TensorProto) -> int:

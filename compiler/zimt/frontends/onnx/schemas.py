@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import onnx
 from onnx.defs import OpSchema
@@ -35,7 +35,7 @@ class Schema:
             "inputs": (schema.min_input, schema.max_input),
             "outputs": (schema.min_output, schema.max_output),
         }
-        self.attributes = {name: attribute.type for name, attribute in schema.attributes.items()}
+        self.attributes: dict[str, Any] = {name: attribute.type for name, attribute in schema.attributes.items()}
         self.required = [name for name, attribute in schema.attributes.items() if attribute.required]
 
     def check(self, node: OnnxNode, operands: Sequence[Value | None]) -> None:

@@ -2,7 +2,6 @@
 
 import functools
 
-import ml_dtypes
 import numpy as np
 
 from zimt.frontends.onnx.arguments import choose, scalar
@@ -85,7 +84,7 @@ def is_inf(x: Value, detect_negative: int = 1, detect_positive: int = 1) -> Valu
 @op("Clip")
 def clip(x: Value, min: Value | float | None = None, max: Value | float | None = None) -> Value:
     """A bound that is left out is the dtype's last finite number, so it clips an infinity."""
-    largest = float(ml_dtypes.finfo(x.dtype).max) if x.dtype in dtypes.FLOATS else None
+    largest = float(np.nextafter(*np.array([np.inf, 0], x.dtype))) if x.dtype in dtypes.FLOATS else None
     low, high = (scalar(bound) if isinstance(bound, Value) else bound for bound in (min, max))
     return arithmetic.clip(x, largest and -largest if low is None else low, largest if high is None else high)
 

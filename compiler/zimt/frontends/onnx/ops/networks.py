@@ -1,5 +1,7 @@
 """The layers of a network: matrix products, softmax, normalisation and dropout."""
 
+from collections.abc import Sequence
+
 from zimt.errors import ShapeError, UnsupportedError
 from zimt.frontends.onnx.arguments import fixed
 from zimt.frontends.onnx.model import dtype_of
@@ -9,8 +11,8 @@ from zimt.graph import Value
 from zimt.ops import elementwise as e
 from zimt.ops import networks
 from zimt.ops.products import matmul
-from zimt.ops.reductions import mean, variance
-from zimt.ops.views import broadcast_to, expand_dims, normalize_axis, transpose
+from zimt.ops.reductions import mean, reduce, variance
+from zimt.ops.views import broadcast_to, expand_dims, move_axes, normalize_axis
 from zimt.shapes import dtypes
 
 register_all(MatMul=matmul)
@@ -20,16 +22,18 @@ register_all(MatMul=matmul)
 def gemm(
     a: Value, b: Value, c: Value | None = None, alpha: float = 1.0, beta: float = 1.0, transA: int = 0, transB: int = 0
 ) -> Value:
-    if (a.rank, b.rank) != (2, 2):
-        raise ShapeError("A and B must be matrices")
+    if b.rank != 2:
+        raise ShapeError("B must be a matrix")
     # Integers stay exact unless a factor scales them.
     wide = e.widen if alpha == beta == 1 else as_float
 
     def scaled(x: Value, factor: float) -> Value:
         return wide(x) if factor == 1 else e.mul(wide(x), factor)
 
-    left, right = (transpose(e.widen(x), (1, 0) if swapped else (0, 1)) for x, swapped in ((a, transA), (b, transB)))
-    result = scaled(matmul(left, right), alpha)
+    def oriented(x: Value, swapped: int) -> Value:
+        return e.widen(move_axes(x, [-1], [-2]) if swapped and x.rank > 1 else x)
+
+    result = scaled(matmul(oriented(a, transA), oriented(b, transB)), alpha)
     if c is not None and beta != 0:
         result = e.add(result, broadcast_to(scaled(c, beta), result.shape))
     return e.cast(result, a.dtype)
@@ -49,14 +53,24 @@ def softmax(x: Value, axis: int = -1) -> Value:
     return networks.softmax(x, [axis])
 
 
+@networks.widened
+def _log_softmax(x: Value, axes: Sequence[int]) -> Value:
+    """ONNX wants a log-probability near 0 to keep its digits, so the peak's 1 stays out of the sum."""
+    shifted = e.sub(x, reduce("max", x, axes, keepdims=True))
+    is_peak = e.equal(shifted, 0)
+    ties = e.sub(reduce("add", e.cast(is_peak, x.dtype), axes, keepdims=True), 1)
+    others = reduce("add", e.select(is_peak, 0, e.exp(shifted)), axes, keepdims=True)
+    return e.sub(shifted, e.log1p(e.add(others, ties)))
+
+
 @op("LogSoftmax")
 def flattened_log_softmax(x: Value, axis: int = 1) -> Value:
-    return networks.log_softmax(x, _axes_from(axis, x))
+    return _log_softmax(x, _axes_from(axis, x))
 
 
 @op("LogSoftmax", since=13)
 def log_softmax(x: Value, axis: int = -1) -> Value:
-    return networks.log_softmax(x, [axis])
+    return _log_softmax(x, [axis])
 
 
 @op("LayerNormalization")

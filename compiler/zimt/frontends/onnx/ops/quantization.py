@@ -72,7 +72,7 @@ def dequantize(
 @op("DynamicQuantizeLinear")
 def quantize_dynamically(x: Value) -> list[Value]:
     low, high = e.minimum(reduce("min", x), 0), e.maximum(reduce("max", x), 0)
-    scale = e.div(e.select(e.equal(low, high), 1, e.sub(high, low)), 255)  # all zeros have no range to divide by
+    scale = e.select(e.equal(low, high), 1, e.div(e.sub(high, low), 255))
     zero_point = _saturated(e.round_even(e.neg(e.div(low, scale))), dtypes.u8)
     return [quantize(x, scale, zero_point), scale, zero_point]
 

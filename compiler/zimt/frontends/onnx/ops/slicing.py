@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Sequence
 
 from zimt.errors import ProgramError
 from zimt.frontends.onnx.arguments import Integers, choose, dims, fixed, known_dims, require_count, scalar
@@ -93,21 +94,27 @@ def _reflect(position: Value, size: Dim) -> Value:
 def pad(
     x: Value, pads: Integers, value: Value | float | None = None, axes: Value | None = None, mode: str = "constant"
 ) -> Value:
-    """A negative amount removes elements, before any are added."""
+    """A negative amount removes elements."""
     source_of = choose("mode", mode, {"constant": None, "edge": _edge, "reflect": _reflect, "wrap": _wrap})
     chosen = normalize_axes(range(x.rank) if axes is None else fixed(axes, "axes"), x.rank)
     amounts = dims(pads, low=-math.inf)
     require_count("pads", amounts, 2 * len(chosen))
-    widths: list[tuple[Dim, Dim]] = [(0, 0)] * x.rank
+    added: list[tuple[Dim, Dim]] = [(0, 0)] * x.rank
+    removed = added.copy()
     for axis, before, after in zip(chosen, amounts, amounts[len(chosen) :], strict=False):
-        kept = x.shape[axis] - dim_max(-before, 0) - dim_max(-after, 0)
-        constraints().require(kept, ">=", 0, "negative pads remove more elements than there are")
-        x = narrow(x, axis, dim_max(-before, 0), kept)
-        widths[axis] = dim_max(before, 0), dim_max(after, 0)
+        added[axis], removed[axis] = (dim_max(before, 0), dim_max(after, 0)), (dim_max(-before, 0), dim_max(-after, 0))
     if source_of is None:
-        return splices.pad(x, widths, scalar(value) if isinstance(value, Value) else value or 0)
-    for axis, (before, after) in enumerate(widths):
+        return _cropped(splices.pad(x, added, scalar(value) if isinstance(value, Value) else value or 0), removed)
+    x = _cropped(x, removed)
+    for axis, (before, after) in enumerate(added):
         if (before, after) != (0, 0):
             size = x.shape[axis]
             x = take(x, source_of(e.sub(iota(before + size + after), before), size), axis)
+    return x
+
+
+def _cropped(x: Value, widths: Sequence[tuple[Dim, Dim]]) -> Value:
+    for axis, (before, after) in enumerate(widths):
+        constraints().require(before + after, "<=", x.shape[axis], "negative pads remove more elements than there are")
+        x = narrow(x, axis, before, x.shape[axis] - before - after)
     return x
