@@ -182,10 +182,21 @@ class _FunctionPrinter:
         half = _vector("half", x.lanes)
         return f"bitcast {half} {self.temporary(f'fptrunc {self.typed(x)} to {half}')} to {_type(op.results[0].type)}"
 
-    def print_scale(self, op: Op, x: Val, exponent: Val) -> str:
-        name = f"x86.avx512.mask.scalef.{'ps' if x.dtype == dtypes.f32 else 'pd'}.512"
+    def avx512(self, instruction: str, x: Val, *others: tuple[str, str]) -> str:
+        name = f"x86.avx512.mask.{instruction}.{'ps' if x.dtype == dtypes.f32 else 'pd'}.512"
         every_lane, current_rounding = (f"i{x.lanes}", "-1"), ("i32", "4")
-        return self.intrinsic(name, _type(x.type), *map(self.argument, (x, exponent, x)), every_lane, current_rounding)
+        source = self.argument(x)
+        return self.intrinsic(name, _type(x.type), source, *others, source, every_lane, current_rounding)
+
+    def print_scale(self, op: Op, x: Val, exponent: Val) -> str:
+        return self.avx512("scalef", x, self.argument(exponent))
+
+    def print_mantissa(self, op: Op, x: Val) -> str:
+        nan_if_negative = "i32", "8"
+        return self.avx512("getmant", x, nan_if_negative)
+
+    def print_exponent(self, op: Op, x: Val) -> str:
+        return self.avx512("getexp", x)
 
     def print_lookup(self, op: Op, index: Val) -> str:
         """The table fills one register or two."""
