@@ -62,7 +62,7 @@ def _power(a: Array, b: Array) -> Any:
 
 def _dim_quotient(a: Dim, b: Dim) -> Dim | None:
     known = constraints()
-    return floor_div(a, b) if known.prove(a, ">=", 0) and known.prove(b, ">=", 0) else None
+    return floor_div(a, b) if b != 0 and known.prove(a, ">=", 0) and known.prove(b, ">=", 0) else None
 
 
 def _dim_remainder(a: Dim, b: Dim) -> Dim | None:

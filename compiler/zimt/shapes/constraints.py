@@ -132,7 +132,11 @@ class Constraints:
             absorbed = surely(gap, ">=", 0) and self._bound(gap - 1)
         else:
             absorbed = self._bound(slack(left, fact.relation, right))
-        if not absorbed:
+        if absorbed:
+            return
+        if (self.resolve(left), self.resolve(right)) != (left, right):
+            self._assume(fact)
+        else:
             self._kept[_key(left, fact.relation, right)] = replace(fact, left=left, right=right)
 
     def _solve(self, zero: Dim) -> bool:
@@ -148,6 +152,7 @@ class Constraints:
                 isinstance(atom, Quotient)
                 and isinstance(atom.divisor, int)
                 and rest * atom.divisor == -factor * atom.dividend
+                and surely(factor, "!=", 0)
             ):
                 return self._divide(atom.dividend, atom.divisor)
         by_age = sorted(symbols_of(zero), key=lambda leaf: -self._age.get(leaf.name, 0))
@@ -159,6 +164,8 @@ class Constraints:
             solution = scaled // rate
             early_from_late = leaf.name not in self._late and self.depends_on_data(solution)
             if solution * rate == scaled and not early_from_late and self._fits(solution, leaf):
+                if self.resolve(zero) != zero:
+                    return False  # fitting replaced a symbol, so `_assume` starts again
                 self._replace(leaf, solution)
                 return True
         return False

@@ -85,7 +85,7 @@ def positive_part(dim: Dim) -> Dim:
     if surely(dim, "<=", 0):
         return 0
     for atom in atoms_of(dim):
-        if isinstance(atom, PositivePart) and surely(dim - atom.dim, "<=", 0):
+        if isinstance(atom, PositivePart) and split_linear(dim, atom)[0] == 1 and surely(dim - atom.dim, "<=", 0):
             return positive_part(dim - atom.dim + atom.inner)
     if _leading_term(dim)[1] < 0:
         return dim + positive_part(-dim)

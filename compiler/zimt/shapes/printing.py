@@ -12,7 +12,7 @@ def format_dim(dim: Dim) -> str:
             return f"{'max' if factor == 1 else 'min'}({', '.join(choices)})"
         if isinstance(atom, Quotient) and rest == atom.dividend and exact_quotient(factor, atom.divisor) == -1:
             return f"{_grouped(atom.dividend)} % {_grouped(atom.divisor)}"
-    terms = [(c < 0, _format_term(monomial, abs(c))) for monomial, c in terms_of(dim).items()]
+    terms = [(c < 0, _format_term(monomial, c)) for monomial, c in terms_of(dim).items()]
     terms.sort(key=lambda term: (term[0], _numbers_last(term[1])))
     text = " ".join(f"{'-' if negative else '+'} {body}" for negative, body in terms) or "+ 0"
     return text[2:] if text[0] == "+" else f"-{text[2:]}"
@@ -36,6 +36,8 @@ def _format_atom(atom: Atom) -> str:
 
 
 def _format_term(monomial: Monomial, coefficient: int) -> str:
+    """Without its sign. A negated quotient keeps its brackets, since -n//2 reads as (-n)//2."""
+    negative, coefficient = coefficient < 0, abs(coefficient)
     factors = []
     for atom in monomial:
         if isinstance(atom, Symbol) and coefficient % atom.divisor == 0:
@@ -43,6 +45,6 @@ def _format_term(monomial: Monomial, coefficient: int) -> str:
             factors.append(atom.name)
         else:
             factors.append(_format_atom(atom))
-    if coefficient == 1 and len(factors) == 1:
+    if coefficient == 1 and len(factors) == 1 and not negative:
         return factors[0][1:-1] if factors[0][0] == "(" else factors[0]
     return "*".join([str(coefficient)] * (coefficient != 1 or not factors) + sorted(factors))
