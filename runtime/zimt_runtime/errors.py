@@ -7,3 +7,20 @@ class ZimtError(Exception):
 
 class InputError(ZimtError):
     """An input's name, dtype, rank, size or contents do not fit the compiled program."""
+
+
+class MismatchError(InputError):
+    """The inputs are not of the kind that this code was compiled for. Nothing has run."""
+
+
+class OverlapError(InputError):
+    """An input that the program writes lies in the same span of memory as another."""
+
+    def __init__(self, message: str, positions: tuple[int, int] = (0, 0)) -> None:
+        super().__init__(message)
+        self.positions = positions
+
+
+class OutOfMemoryError(ZimtError, MemoryError):
+    def __str__(self) -> str:
+        return f"could not allocate {self.args[0]:,} bytes"

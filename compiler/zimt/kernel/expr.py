@@ -72,7 +72,8 @@ class Form(enum.Enum):
     GUARD = enum.auto()  # args[0] where all dims are at least 0, else args[1]; the other is never read
     CHECKED = enum.auto()  # args[0] as an index below dims[0]; detail: what to say if it is not
     REDUCE = enum.auto()  # args[0] over the inner axes; detail: the combining op's name
-    ANCHOR = enum.auto()  # an element of the product or attention that the kernel is built around
+    ANCHOR = enum.auto()  # an element of what the kernel is built around, which runs over the axes in dims
+    PLACEHOLDER = enum.auto()  # a value that the schedule supplies; it varies along the axes in dims
 
 
 _exprs: WeakValueDictionary[Hashable, Expr] = WeakValueDictionary()
@@ -87,7 +88,7 @@ class Expr:
         self.children: tuple[Expr, ...] = args + tuple(index for dim in dims for index in _indirect_indices(dim))
         self.height: int = 1 + max((child.height for child in self.children), default=0)
         self.leaves: frozenset[Atom] = frozenset().union(*(arg.leaves for arg in args), *map(leaves_of, dims))
-        if form is Form.REDUCE:
+        if form in (Form.REDUCE, Form.ANCHOR):
             self.leaves = frozenset(leaf for leaf in self.leaves if not (isinstance(leaf, Axis) and leaf.inner))
 
     @property
@@ -109,6 +110,8 @@ class Expr:
                 return f"{self.detail.name}[{self.dims[0]}]"
             case Form.GUARD:
                 return f"({args[0]} if {' and '.join(f'{dim} >= 0' for dim in self.dims)} else {args[1]})"
+            case Form.PLACEHOLDER:
+                return str(self.detail)
             case Form.CHECKED:
                 return f"checked({args[0]}, {self.dims[0]})"
         name = dtypes.NAMES[self.dtype] if self.detail == "cast" else self.detail
@@ -183,6 +186,10 @@ def checked_index(position: Expr, size: Dim, subject: str) -> Dim:
 
 def reduce(name: str, x: Expr) -> Expr:
     return make(Form.REDUCE, x.dtype, name, (x,))
+
+
+def placeholder(name: str, dtype: DType, *axes: Dim) -> Expr:
+    return make(Form.PLACEHOLDER, dtype, name, dims=axes)
 
 
 def identity(name: str, dtype: DType) -> Any:

@@ -124,3 +124,11 @@ def contents(value: Value) -> npt.NDArray[Any] | None:
     if array is not None and array.size <= MAX_CONTENTS and array.dtype in dtypes.BITS:
         return array.astype(object)
     return None
+
+
+def uniform_value(value: Value) -> Any:
+    """The one number that all elements are known to be, or None."""
+    while value.op and value.op.kind is Kind.VIEW:
+        (value,) = value.operands
+    array = constant_array(value)
+    return array.flat[0] if array is not None and array.size == 1 else None

@@ -1,0 +1,91 @@
+"""A program: the steps that the entry function takes, in order."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+from zimt.kernel.expr import Buffer
+from zimt.kernel.fused import Kernel
+from zimt.shapes import Constraints, Dim
+
+
+@dataclass(eq=False)
+class Launch:
+    kernel: Kernel
+    sources: tuple[str, ...]  # the user's ops
+    arguments: dict[Buffer, Buffer] = field(default_factory=dict)  # for a shared kernel's stand-in buffers
+
+    @property
+    def buffers(self) -> list[Buffer]:
+        return list(self.arguments.values()) or self.kernel.buffers
+
+
+@dataclass(eq=False)
+class Bind:
+    """Gives the dim the value of an int64 scalar, or checks that it has it."""
+
+    dim: Dim
+    source: Buffer
+    subject: str
+
+    @property
+    def buffers(self) -> list[Buffer]:
+        return [self.source]
+
+
+@dataclass(eq=False)
+class Control:
+    """A branch with two bodies, or a loop with one, on a scalar bool."""
+
+    condition: Buffer
+    bodies: list[list[Step]]
+    results: list[Buffer]
+
+    @property
+    def buffers(self) -> list[Buffer]:
+        inside = [buffer for body in self.bodies for step in body for buffer in step.buffers]
+        return [self.condition, *self.results, *inside]
+
+
+@dataclass(eq=False)
+class Arena:
+    """Memory for temporaries, until the end of the steps that it stands in. A slot's buffers take turns."""
+
+    slots: list[list[Buffer]]
+
+    @property
+    def buffers(self) -> list[Buffer]:
+        return []
+
+
+Step: TypeAlias = Launch | Bind | Control | Arena
+
+
+@dataclass
+class Program:
+    constraints: Constraints
+    inputs: list[Buffer]
+    outputs: list[Buffer]
+    steps: list[Step]
+
+    @property
+    def launches(self) -> list[Launch]:
+        return [step for step in all_steps(self.steps) if isinstance(step, Launch)]
+
+    @property
+    def kernels(self) -> dict[Kernel, list[Launch]]:
+        """Each distinct kernel, with its launches."""
+        kernels: dict[Kernel, list[Launch]] = {}
+        for launch in self.launches:
+            kernels.setdefault(launch.kernel, []).append(launch)
+        return kernels
+
+
+def all_steps(steps: list[Step]) -> Iterator[Step]:
+    for step in steps:
+        yield step
+        if isinstance(step, Control):
+            for body in step.bodies:
+                yield from all_steps(body)

@@ -1,0 +1,1 @@
+"""Passes from a front end's graph to a program of fused kernels."""

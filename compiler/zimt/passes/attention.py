@@ -1,0 +1,82 @@
+"""Finds attention: a product, any elementwise score function, a softmax over the last axis, and a product."""
+
+from zimt.graph import Builder, Graph, Kind, Node, Value, emit
+from zimt.ops.elementwise import Elementwise
+from zimt.ops.products import Attention, Matmul
+from zimt.ops.reductions import Reduce
+from zimt.ops.sources import constant, uniform_value
+from zimt.ops.views import Broadcast
+from zimt.passes.rewrite import Rules
+
+recognize_attention = Rules("recognize_attention")
+
+_MAX_SCORE_DEPTH = 16
+
+
+@recognize_attention.rule(Matmul)
+def fuse_attention(node: Node) -> Value | None:
+    weights, values = node.inputs
+    scores = _softmax_input(weights)
+    product = scores and _product_under(scores)
+    if scores is None or product is None or product.dtype != values.dtype:
+        return None
+    score, extras = _score_function(scores, product)
+    return emit(Attention(score), *product.operands, values, *extras)
+
+
+def _softmax_input(weights: Value) -> Value | None:
+    exponentials = _combined_with_own_row(weights, "div", "add")
+    if exponentials is None or exponentials.op != Elementwise("exp"):
+        return None
+    return _combined_with_own_row(exponentials.operands[0], "sub", "max")
+
+
+def _combined_with_own_row(value: Value, function: str, combine: str) -> Value | None:
+    """The x for which value is function(x, reduce(x, last axis))."""
+    if value.op != Elementwise(function):
+        return None
+    x, row = value.operands
+    if isinstance(row.op, Broadcast):
+        (row,) = row.operands
+    return x if row.op == Reduce(combine, (x.rank - 1,)) and row.operands == (x,) else None
+
+
+def _is_elementwise(value: Value) -> bool:
+    return value.op is not None and value.op.kind is Kind.ELEMENTWISE
+
+
+def _product_under(scores: Value) -> Value | None:
+    layer = [scores]
+    for _ in range(_MAX_SCORE_DEPTH):
+        for value in layer:
+            if isinstance(value.op, Matmul):
+                return value
+        layer = list(dict.fromkeys(x for value in layer if _is_elementwise(value) for x in value.operands))
+    return None
+
+
+def _score_function(scores: Value, product: Value) -> tuple[Graph, list[Value]]:
+    """The ops from the product to the scores as a graph on scalars, and the other tensors that they read."""
+    extras: list[Value] = []
+    reaches = {product: True}
+
+    def uses_product(value: Value, depth: int = 0) -> bool:
+        if value not in reaches:
+            near = depth < _MAX_SCORE_DEPTH and _is_elementwise(value)
+            reaches[value] = near and any(uses_product(x, depth + 1) for x in value.operands)
+        return reaches[value]
+
+    def scalar(value: Value) -> Value:
+        if value not in scalars:
+            if value.op and uses_product(value):
+                scalars[value] = emit(value.op, *map(scalar, value.operands))
+            elif (number := uniform_value(value)) is not None:
+                scalars[value] = constant(number)
+            else:
+                extras.append(value)
+                scalars[value] = builder.input(value.type.with_shape(()))
+        return scalars[value]
+
+    with Builder(scores.graph.constraints) as builder:
+        scalars = {product: builder.input(product.type.with_shape(()))}
+        return builder.finish([scalar(scores)]), extras

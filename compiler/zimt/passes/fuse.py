@@ -1,0 +1,158 @@
+"""Partitions a graph into fused kernels, with the entry function's own steps between them."""
+
+import itertools
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from zimt.graph import Graph, Kind, Layout, Node, Value
+from zimt.kernel.expr import Buffer
+from zimt.kernel.fused import Kernel
+from zimt.kernel.program import Bind, Control, Launch, Program, Step, all_steps
+from zimt.ops.control import BindDim, If, While
+from zimt.ops.indexing import Scatter
+from zimt.ops.splices import Write
+from zimt.passes.grouping import Grouping
+from zimt.passes.inlining import stored_values
+from zimt.passes.stages import Stage, dense_buffer
+from zimt.shapes import Dim, symbol
+
+
+def fuse(graph: Graph) -> Program:
+    inputs = [_input_buffer(value, at, graph.layouts.get(at)) for at, value in enumerate(graph.inputs)]
+    outputs = [dense_buffer(name, value.type) for name, value in zip(graph.output_names, graph.outputs, strict=True)]
+    steps = _Partition(graph, inputs, itertools.count()).into(outputs)
+    _drop_unread_stores(steps, {*inputs, *outputs})
+    return Program(graph.constraints, inputs, outputs, steps)
+
+
+def _input_buffer(value: Value, position: int, layout: Layout | None) -> Buffer:
+    order, dense = layout or Layout(tuple(range(value.rank)), value.rank)
+    strides: list[Dim] = [0] * value.rank
+    packed: Dim = 1
+    for fastest, axis in enumerate(reversed(order)):
+        strides[axis] = packed if fastest < dense else symbol(f"stride {position}.{axis}", -math.inf)
+        packed = packed * value.shape[axis]
+    return Buffer(value.name or f"input{position}", value.type, tuple(strides))
+
+
+class _Partition:
+    """Of one graph: the whole program, or the body of a branch or loop."""
+
+    def __init__(self, graph: Graph, inputs: Sequence[Buffer], numbers: Iterator[int]) -> None:
+        self.graph, self.numbers = graph, numbers
+        self.buffers = dict(zip(graph.inputs, inputs, strict=True))
+        self.stored = stored_values(graph)
+        self.readers = Counter([*graph.outputs, *(value for node in graph.nodes for value in node.inputs)])
+        self.homes: dict[Value, Buffer] = {}
+        self.grouping = Grouping()
+        self.steps: list[Step] = []
+
+    def into(self, outputs: Sequence[Buffer], carried: bool = False) -> list[Step]:
+        """A loop's carried outputs are also its first inputs, so they are written last."""
+        results = list(zip(self.graph.outputs, outputs, strict=True))
+        for value, buffer in results:
+            if not carried or self._scatters_in_place(value, buffer):
+                self.homes.setdefault(value, buffer)
+        for node in self.graph.nodes:
+            if node.op.kind is Kind.HOST:
+                self._host_step(node)
+            elif node.op.kind not in (Kind.WRITE, Kind.SOURCE) and node.output in self.stored:
+                self._compute(node)
+        writes = [(node.inputs[1], self.buffers[node.inputs[0]], node.op) for node in self.graph.nodes if isinstance(node.op, Write)]
+        moves = [(value, buffer) for value, buffer in results if self.buffers.get(value) is not buffer]
+        if carried:
+            writes += [(value, buffer, Write((0,) * value.rank, (1,) * value.rank)) for value, buffer in moves]
+        else:
+            for value, buffer in moves:
+                self._copy(value, buffer)
+        self._write_last(writes)
+        self._flush()
+        return self.steps
+
+    def _write_last(self, writes: Sequence[tuple[Value, Buffer, Write]]) -> None:
+        targets = {buffer for _, buffer, _ in writes}
+        for value, _, _ in writes:
+            if self.buffers.get(value) in targets:
+                self.buffers[value] = self._copy(value, self._temporary(value))
+        for value, buffer, region in writes:
+            stage = Stage(self.buffers)
+            self._add(stage.copy(value, buffer, region), stage, overwrites=True)
+
+    def _scatters_in_place(self, value: Value, buffer: Buffer) -> bool:
+        """A loop that fills its carried array row by row must not copy it each time round."""
+        if not isinstance(value.op, Scatter):
+            return False
+        data = value.operands[0]
+        return self.buffers.get(data) is buffer and self.readers[data] == 1
+
+    def _temporary(self, value: Value) -> Buffer:
+        return dense_buffer(f"tmp{next(self.numbers)}", value.type)
+
+    def _home(self, value: Value) -> Buffer:
+        return self.homes.get(value) or self._temporary(value)
+
+    def _add(self, kernel: Kernel, stage: Stage, overwrites: bool = False) -> None:
+        self.grouping.add(kernel.without_quotients(), stage.origins, overwrites)
+
+    def _copy(self, value: Value, target: Buffer) -> Buffer:
+        if self.buffers.get(value) is not target:
+            stage = Stage(self.buffers)
+            self._add(stage.copy(value, target), stage)
+        return target
+
+    def _compute(self, node: Node) -> None:
+        target = self._home(node.output)
+        if isinstance(node.op, Scatter):
+            self._copy(node.inputs[0], target)
+        stage = Stage(self.buffers)
+        self._add(stage.compute(node, target), stage, overwrites=isinstance(node.op, Scatter))
+        self.buffers[node.output] = target
+
+    def _in_memory(self, value: Value) -> Buffer:
+        if value not in self.buffers:
+            self.buffers[value] = self._copy(value, self._temporary(value))
+        return self.buffers[value]
+
+    def _host_step(self, node: Node) -> None:
+        op, results = node.op, [self._home(value) for value in node.outputs]
+        step: Step
+        if isinstance(op, While):
+            carried = [self._copy(value, buffer) for value, buffer in zip(node.inputs, results, strict=False)]
+            inputs = [*carried, *map(self._in_memory, node.inputs[len(carried) :])]
+            step = Control(carried[0], [_Partition(op.body, inputs, self.numbers).into(results, carried=True)], results)
+        elif isinstance(op, If):
+            condition, *inputs = map(self._in_memory, node.inputs)
+            bodies = [_Partition(body, inputs, self.numbers).into(results) for body in (op.then, op.otherwise)]
+            step = Control(condition, bodies, results)
+        else:
+            assert isinstance(op, BindDim)
+            step = Bind(op.dim, self._in_memory(node.inputs[0]), node.inputs[0].name or str(node.origin))
+        self._flush()
+        self.steps.append(step)
+        self.buffers.update(zip(node.outputs, results, strict=True))
+
+    def _flush(self) -> None:
+        for group in self.grouping.groups:
+            self.steps.append(Launch(group.kernel, tuple(str(origin) for origin in group.origins if origin.op)))
+        self.grouping = Grouping()
+
+
+def _drop_unread_stores(steps: list[Step], kept: set[Buffer]) -> None:
+    """A value that only its own kernel uses never reaches memory."""
+    for step in all_steps(steps):
+        if isinstance(step, Launch):
+            kept.update(load.detail for load in step.kernel.loads)
+        else:
+            kept.add(step.condition if isinstance(step, Control) else step.buffers[0])
+
+    def prune(body: list[Step]) -> None:
+        for step in body:
+            if isinstance(step, Control):
+                for inner in step.bodies:
+                    prune(inner)
+            elif isinstance(step, Launch):
+                step.kernel = step.kernel.keeping(kept)
+        body[:] = [step for step in body if not isinstance(step, Launch) or step.kernel.stores]
+
+    prune(steps)

@@ -1,0 +1,97 @@
+"""Decides which values get a buffer. The others are computed inside the expressions that use them."""
+
+from collections import defaultdict
+from itertools import accumulate
+from operator import mul
+from typing import NamedTuple
+
+from zimt.graph import Graph, Kind, Node, Value
+from zimt.ops.elementwise import Elementwise
+from zimt.ops.indexing import Gather
+from zimt.ops.products import Attention
+from zimt.ops.views import Broadcast, Reshape, Transpose
+
+_MAX_DEPTH = 24  # of one stage's expression
+_MAX_FREE_COST = 6
+_MAX_SCALAR_COST = 200  # a scalar is computed once for each task, not for each element
+_COMPUTED_ALONE = (Kind.REDUCTION, Kind.ANCHOR, Kind.OPAQUE, Kind.HOST)
+_REPEATEDLY = object()  # stands for a reader that visits each element many times
+
+
+class _Price(NamedTuple):
+    """Of computing a value again, from the inputs."""
+
+    cost: int
+    tensors: frozenset[Value]
+
+
+def stored_values(graph: Graph) -> set[Value]:
+    """A value is inlined if that computes each element once, or if computing it again is next to free."""
+    free = _free_values(graph)
+    stored = set(graph.outputs)
+    # A site is one way of indexing: readers with the same site share their expressions.
+    sites: defaultdict[Value, set[object]] = defaultdict(set)
+    depths: defaultdict[Value, int] = defaultdict(int)
+    for node in reversed(graph.nodes):
+        kind = node.op.kind
+        if kind in _COMPUTED_ALONE:
+            stored.update(node.outputs)
+        if kind is Kind.HOST:
+            stored.update(node.inputs)
+        elif kind is Kind.WRITE:
+            stored.add(node.inputs[1])
+        elif kind is Kind.ANCHOR:
+            stored.update(filter(None, map(_reshape_to_store, node.inputs[:3])))
+        own: set[object] = {node}
+        depth = 0
+        if len(node.outputs) == 1 and kind is not Kind.SOURCE and (value := node.output) not in stored:
+            shared = len(sites[value]) > 1 or _REPEATEDLY in sites[value]
+            if depths[value] >= _MAX_DEPTH or (shared and kind is not Kind.VIEW and value not in free):
+                stored.add(value)
+            else:
+                own = {_REPEATEDLY} if shared else sites[value] if kind is Kind.ELEMENTWISE else {node}
+                depth = depths[value] + 1
+        for position, operand in enumerate(node.inputs):
+            moved = own if kind is not Kind.SPLICE or _REPEATEDLY in own else {(node, position)}
+            sites[operand] |= {_REPEATEDLY} if _reads_repeatedly(node, position) else moved
+            depths[operand] = max(depths[operand], depth)
+    return stored
+
+
+def _reads_repeatedly(node: Node, position: int) -> bool:
+    if node.op.kind is Kind.ANCHOR:
+        return not isinstance(node.op, Attention) or position < 3
+    return isinstance(node.op, Broadcast) or (isinstance(node.op, Gather) and position == 0)
+
+
+def _free_values(graph: Graph) -> set[Value]:
+    """Scalars, and values that are a few cheap ops on one input: storing those saves no memory traffic."""
+    prices: dict[Value, _Price] = {}
+
+    def leaf(value: Value) -> _Price:
+        return _Price(0, frozenset() if value.type.size == 1 else frozenset([value]))
+
+    prices.update((value, leaf(value)) for value in graph.inputs)
+    for node in graph.nodes:
+        if node.op.kind in (Kind.SOURCE, *_COMPUTED_ALONE):
+            kept = (value for value in node.outputs if node.op.kind is Kind.SOURCE or value.type.size == 1)
+            prices.update((value, leaf(value)) for value in kept)
+        elif node.op.kind in (Kind.VIEW, Kind.ELEMENTWISE) and all(x in prices for x in node.inputs):
+            own = node.op.row.cost if isinstance(node.op, Elementwise) else int(node.op.kind is Kind.ELEMENTWISE)
+            operands = [prices[x] for x in set(node.inputs)]
+            tensors = frozenset().union(*(price.tensors for price in operands))
+            cost = own + sum(price.cost for price in operands if bool(price.tensors) == bool(tensors))
+            if len(tensors) <= 1 and cost <= (_MAX_FREE_COST if tensors else _MAX_SCALAR_COST):
+                prices[node.output] = _Price(cost, tensors)
+    return set(prices)
+
+
+def _reshape_to_store(operand: Value) -> Value | None:
+    """A reshape that joins transposed axes has no strides, and a matrix operand is fastest with them."""
+    while operand.op and operand.op.kind is Kind.VIEW:
+        (source,) = operand.operands
+        if isinstance(operand.op, Reshape) and isinstance(source.op, Transpose):
+            only_splits = set(accumulate(source.shape, mul)) <= {1, *accumulate(operand.shape, mul)}
+            return None if only_splits else operand
+        operand = source
+    return None

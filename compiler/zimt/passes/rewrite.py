@@ -1,0 +1,52 @@
+"""Rewrites a graph by building it again under a set of rules."""
+
+import dataclasses
+from collections import defaultdict
+from collections.abc import Callable
+
+from zimt.graph import Builder, Graph, Node, Primitive, Value
+from zimt.graph.builder import Rewriter
+from zimt.graph.verifier import same_type
+from zimt.ops.elementwise import Function
+from zimt.ops.folding import fold
+
+
+class Rules:
+    """A pass. A rule sees a node whose operands are already rewritten, and gives a replacement or None.
+
+    What a rule builds goes through the rules too, so one sweep is enough. Constants fold, equal nodes
+    are shared and dead ones dropped along the way.
+    """
+
+    def __init__(self, name: str) -> None:
+        self.__name__ = name
+        self._rules: defaultdict[object, list[Rewriter]] = defaultdict(list)
+
+    def rule(self, *ops: type[Primitive] | Function) -> Callable[[Rewriter], Rewriter]:
+        def register(rule: Rewriter) -> Rewriter:
+            for op in ops:
+                self._rules[op.name if isinstance(op, Function) else op].append(rule)
+            return rule
+
+        return register
+
+    def _rewrite(self, node: Node) -> Value | None:
+        for rule in (fold, *self._rules[type(node.op)], *self._rules[node.op.name]):
+            replacement = rule(node)
+            if replacement is not None:
+                assert same_type(replacement.type, node.output.type, replacement.graph.constraints), rule.__name__
+                return replacement
+        return None
+
+    def __call__(self, graph: Graph) -> Graph:
+        with Builder(graph.constraints, self._rewrite) as builder:
+            new = {
+                old: builder.input(old.type, old.name, graph.layouts.get(position))
+                for position, old in enumerate(graph.inputs)
+            }
+            for node in graph.nodes:
+                bodies = {name: self(body) for name, body in vars(node.op).items() if isinstance(body, Graph)}
+                op = dataclasses.replace(node.op, **bodies) if bodies else node.op
+                builder.origin = node.origin
+                new.update(zip(node.outputs, builder.add(op, [new[old] for old in node.inputs]), strict=True))
+            return builder.finish([new[old] for old in graph.outputs], graph.output_names)

@@ -1,0 +1,96 @@
+"""A compiled entry function, called on NumPy arrays."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from zimt_runtime.errors import InputError, MismatchError, OutOfMemoryError, OverlapError, ZimtError
+from zimt_runtime.memory import adopt, allocator
+from zimt_runtime.native import default_context, ffi, lib
+from zimt_runtime.signature import Array, Port, Signature
+
+Inputs: TypeAlias = tuple[Any, ...]
+Outputs: TypeAlias = tuple[Array, ...]
+
+_KINDS = {"b": lib.ZIMT_BOOL, "i": lib.ZIMT_INT, "u": lib.ZIMT_UINT, "f": lib.ZIMT_FLOAT}
+
+
+class Executable:
+    """`run` takes any sizes. `repeat` is its shortcut for a call whose results have the last call's shapes."""
+
+    def __init__(
+        self, entry: int, signature: Signature, weights: Sequence[Array], threads: int | None, code: object
+    ) -> None:
+        self.signature = signature
+        self._kept: list[object] = [code, tuple(weights)]
+        program = {
+            "struct_size": ffi.sizeof("zimt_program"),
+            "abi_version": lib.ZIMT_ABI_VERSION,
+            "entry": ffi.cast("void *", entry),
+            "weights": self._new("void *[]", [ffi.cast("void *", weight.ctypes.data) for weight in weights]),
+            "input_count": len(signature.inputs),
+            "inputs": self._ports(signature.inputs),
+            "output_count": len(signature.outputs),
+            "outputs": self._ports(signature.outputs),
+        }
+        scalar_types = self._new("uintptr_t[]", [id(port.dtype.type) for port in signature.inputs])
+        fields = [self._new("zimt_program *", program), default_context(threads), id(np.ndarray), scalar_types]
+        # Whatever holds the binding keeps the code and all the tables alive.
+        self._binding = ffi.gc(self._new("zimt_binding *", fields), lambda _, kept=self._kept: None)
+        self._shapes: list[tuple[int, ...]] | None = None
+        self.repeat: Callable[[Inputs], Outputs | None] = lambda inputs: None
+
+    def _new(self, type: str, contents: object) -> Any:
+        self._kept.append(ffi.new(type, contents))
+        return self._kept[-1]
+
+    def _ports(self, ports: Sequence[Port]) -> Any:
+        def fields(port: Port) -> list[Any]:
+            dtype = _KINDS.get(port.dtype.kind, lib.ZIMT_BFLOAT) + port.dtype.itemsize
+            return [dtype, len(port.sizes), self._new("int64_t[]", port.order), port.dense, port.written]
+
+        return self._new("zimt_port[]", list(map(fields, ports)))
+
+    def run(self, inputs: Inputs) -> Outputs:
+        """Inputs are exact ndarrays, or Python floats and ints for scalars of 64 bits."""
+        ports = self.signature.outputs
+        sizes = [ffi.new("int64_t[]", len(port.sizes)) for port in ports]
+        tensors = ffi.new("zimt_tensor[]", [(ffi.NULL, room) for room in sizes])
+        error = ffi.new("zimt_error *")
+        if lib.zimt_run_arrays(self._binding, id(inputs), tensors, error):
+            raise self._explain(error.status, tuple(error.values))
+        shapes = list(map(tuple, sizes))
+        outputs = tuple([adopt(t.data, s, port.dtype) for t, s, port in zip(tensors, shapes, ports, strict=True)])
+        if shapes != self._shapes and not self.signature.sizes_depend_on_data:
+            self._shapes, self.repeat = shapes, _repeater(self._binding, outputs)
+        return outputs
+
+    def _explain(self, status: int, values: tuple[int, int]) -> ZimtError:
+        if status >= lib.ZIMT_FIRST_CHECK:
+            check = self.signature.checks[status - lib.ZIMT_FIRST_CHECK]
+            return (MismatchError if check.on_sizes else InputError)(check.message(values))
+        if status == lib.ZIMT_NO_MEMORY:
+            return OutOfMemoryError(values[0])
+        if status == lib.ZIMT_OVERLAP:
+            written, other = (self.signature.inputs[position].name for position in values)
+            return OverlapError(f"{written} is written to, but shares memory with {other}; pass a copy of one", values)
+        if status in (lib.ZIMT_WRONG_TYPE, lib.ZIMT_WRONG_LAYOUT):
+            port = self.signature.inputs[values[0]]
+            return MismatchError(f"{port.name}: this code takes an aligned {port} array in its own memory order")
+        return ZimtError(f"the run ended with status {status}")
+
+
+def _repeater(binding: Any, last: Outputs) -> Callable[[Inputs], Outputs | None]:
+    run_into = lib.zimt_run_into_arrays
+    allocators = [allocator(output.shape, output.dtype) for output in last]
+
+    def repeat(inputs: Inputs) -> Outputs | None:
+        outputs = tuple([allocate() for allocate in allocators])
+        return None if run_into(binding, id(inputs), id(outputs)) else outputs
+
+    def repeat_one(inputs: Inputs) -> Outputs | None:
+        outputs = (allocators[0](),)
+        return None if run_into(binding, id(inputs), id(outputs)) else outputs
+
+    return repeat_one if len(last) == 1 else repeat

@@ -1,0 +1,36 @@
+"""Turns what users pass into what a model's entry function takes."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from zimt_runtime.errors import InputError
+from zimt_runtime.signature import Array, Port
+
+
+def conform(given: Any, port: Port) -> Array:
+    """A dense array of the port's dtype and rank: the given one, if it already is."""
+    if type(given) is not np.ndarray and isinstance(given, np.matrix | np.ma.MaskedArray):
+        raise InputError(f"{port.name}: a {type(given).__name__} is not supported; pass a plain array")
+    try:
+        array = np.asarray(given)
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise InputError(f"{port.name}: this {type(given).__name__} is not an array: {error}") from None
+    if array.ndim != len(port.sizes):
+        raise InputError(f"{port.name}: the rank is {array.ndim} (shape {list(array.shape)}), but this model takes {port}")
+    if port.written and not (isinstance(given, np.ndarray) and array.flags.writeable and array.dtype == port.dtype):
+        raise InputError(f"{port.name} is written to, so it must be a writable {port.dtype} array")
+    if array.dtype != port.dtype and not _casts_without_loss(array, port.dtype, typed=hasattr(given, "dtype")):
+        raise InputError(f"{port.name}: {array.dtype} does not cast without loss to {port.dtype}, which this model takes")
+    array = np.require(array, port.dtype, "CA")
+    return array if array.dtype.type is port.dtype.type else array.view(port.dtype)
+
+
+def _casts_without_loss(array: Array, dtype: np.dtype[Any], typed: bool) -> bool:
+    """Floats go by their dtype. Integers go by their values, and Python floats are weakly typed."""
+    if array.dtype.kind not in "biu":
+        return np.can_cast(array.dtype, dtype) or (not typed and (array.size == 0 or array.dtype.kind == dtype.kind))
+    with warnings.catch_warnings(action="ignore"):
+        cast = array.astype(dtype)
+        return bool(np.array_equal(cast, array) and np.array_equal(cast.astype(array.dtype), array))

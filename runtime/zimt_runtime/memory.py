@@ -1,0 +1,37 @@
+"""Arrays on the native allocator. Their memory is recycled when their last reference dies."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from zimt_runtime.errors import OutOfMemoryError
+from zimt_runtime.native import ffi, lib
+from zimt_runtime.signature import Array
+
+# Below this many bytes NumPy's own allocator is quicker, and touches no fresh pages.
+_RECYCLED_FROM = 64 << 10
+
+
+def adopt(memory: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+    """An array that owns memory from the native allocator."""
+    size = math.prod(shape) * dtype.itemsize
+    return np.ndarray(shape, dtype, ffi.buffer(ffi.gc(memory, lib.zimt_release), size))
+
+
+def allocator(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Callable[[], Array]:
+    """The quickest way to make uninitialised arrays of one shape."""
+    size = math.prod(shape) * dtype.itemsize
+    if size < _RECYCLED_FROM:
+        return partial(np.empty, shape, dtype)
+    allocate, release, collected, buffer, ndarray = lib.zimt_allocate, lib.zimt_release, ffi.gc, ffi.buffer, np.ndarray
+
+    def recycled() -> Array:
+        memory = allocate(size)
+        if not memory:
+            raise OutOfMemoryError(size)
+        return ndarray(shape, dtype, buffer(collected(memory, release), size))
+
+    return recycled

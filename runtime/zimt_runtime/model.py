@@ -1,0 +1,60 @@
+"""A compiled model as users call it."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from zimt_runtime.errors import InputError
+from zimt_runtime.executable import Executable, Inputs, Outputs
+from zimt_runtime.inputs import conform
+from zimt_runtime.signature import Array, Port
+
+
+class Model:
+    """Takes arrays, or anything that converts to its input types without loss."""
+
+    def __init__(self, executable: Executable) -> None:
+        self._executable = executable
+        self.inputs: tuple[Port, ...] = executable.signature.inputs
+        self.outputs: tuple[Port, ...] = executable.signature.outputs
+
+    def run(self, feed: Mapping[str, Any]) -> dict[str, Array]:
+        """The outputs by name, in the graph's order."""
+        names = [port.name for port in self.inputs]
+        if not isinstance(feed, Mapping):
+            raise InputError(f"run takes a dict of the inputs by name ({', '.join(names)}), not {type(feed).__name__}")
+        if feed.keys() != set(names):
+            faults = [f"there is no input {name!r}" for name in feed if name not in names]
+            faults += [f"input {name!r} is missing" for name in names if name not in feed]
+            raise InputError(f"{'; '.join(faults)}. This model takes {_listed(self.inputs)}")
+        results = self._call(tuple([feed[name] for name in names]))
+        return {port.name: result for port, result in zip(self.outputs, results, strict=True)}
+
+    def __call__(self, *inputs: Any) -> Any:
+        """An array, or a tuple of them."""
+        if len(inputs) != len(self.inputs):
+            raise InputError(f"{len(inputs)} inputs were given, but this model takes {_listed(self.inputs)}")
+        results = self._call(inputs)
+        return results[0] if len(results) == 1 else results
+
+    def _call(self, inputs: Inputs) -> Outputs:
+        outputs = self._executable.repeat(inputs)
+        if outputs is None:
+            ports = self._executable.signature.inputs
+            arrays = tuple(map(conform, inputs, ports))
+            outputs = self._run_conformed(arrays)
+            for given, array, port in zip(inputs, arrays, ports, strict=True):
+                if port.written and array is not given:
+                    np.copyto(given, array)
+        return outputs
+
+    def _run_conformed(self, inputs: Inputs) -> Outputs:
+        return self._executable.run(inputs)
+
+    def __repr__(self) -> str:
+        return f"<zimt model ({_listed(self.inputs)}) -> {_listed(self.outputs)}>"
+
+
+def _listed(ports: Sequence[Port]) -> str:
+    return ", ".join(f"{port.name}: {port}" for port in ports) or "no inputs"

@@ -1,0 +1,185 @@
+/* One run of a program: checks its tensors against its ports, and serves its entry function. */
+#include <stdatomic.h>
+#include <stddef.h>
+#include <string.h>
+
+#include "zimt_host.h"
+
+enum { SCRATCH_ALIGNMENT = 128 };
+
+typedef struct {
+    zimt_call call;
+    const zimt_program *program;
+    const zimt_context *context;
+    zimt_tensor *outputs;
+    char *allocated; /* for each output, whether this run allocated it */
+    char *scratch;
+    int64_t scratch_bytes;
+    atomic_llong status;
+    int64_t values[2];
+} run;
+
+typedef struct {
+    zimt_task task;
+    const int64_t *arguments;
+    char *scratch;
+    int64_t scratch_stride;
+} launched;
+
+static int64_t item_size(int64_t dtype) { return dtype & 0xff; }
+
+static void fail(zimt_call *call, int64_t status, int64_t first, int64_t second) {
+    run *self = (run *)call;
+    long long ok = ZIMT_OK;
+    if (!atomic_compare_exchange_strong(&self->status, &ok, status)) return;
+    self->values[0] = first;
+    self->values[1] = second;
+}
+
+static int64_t failed(zimt_call *call) {
+    run *self = (run *)call;
+    if (self->context->cancel && *self->context->cancel) fail(call, ZIMT_CANCELLED, 0, 0);
+    return self->status != ZIMT_OK;
+}
+
+static void *allocate(zimt_call *call, int64_t bytes) {
+    const zimt_context *context = ((run *)call)->context;
+    if (failed(call)) return NULL;
+    void *memory = bytes < 0 ? NULL : context->allocate(context->user, bytes ? bytes : 1);
+    if (!memory) fail(call, ZIMT_NO_MEMORY, bytes, 0);
+    return memory;
+}
+
+static void release(zimt_call *call, void *memory) {
+    const zimt_context *context = ((run *)call)->context;
+    if (memory) context->release(context->user, memory);
+}
+
+static void *place_output(zimt_call *call, int64_t position, const int64_t *sizes) {
+    run *self = (run *)call;
+    const zimt_port *port = &self->program->outputs[position];
+    zimt_tensor *output = &self->outputs[position];
+    if (output->data) {
+        int same = output->dtype == port->dtype && output->rank == port->rank;
+        for (int64_t axis = 0; same && axis < port->rank; axis++) same = output->sizes[axis] == sizes[axis];
+        if (!same) fail(call, ZIMT_WRONG_OUTPUT, position, 0);
+        return output->data;
+    }
+    int64_t bytes = item_size(port->dtype);
+    for (int64_t axis = 0; axis < port->rank; axis++)
+        if (__builtin_mul_overflow(bytes, output->sizes[axis] = sizes[axis], &bytes)) bytes = INT64_MAX;
+    *output = (zimt_tensor){allocate(call, bytes), output->sizes, NULL, port->dtype, port->rank, ZIMT_DEVICE_CPU};
+    self->allocated[position] = 1;
+    return output->data;
+}
+
+static void run_task(void *closure, int64_t index, int64_t worker) {
+    const launched *kernel = closure;
+    kernel->task(kernel->arguments, index, kernel->scratch + worker * kernel->scratch_stride);
+}
+
+static void launch(zimt_call *call, zimt_task task, const int64_t *arguments, int64_t count, int64_t scratch_bytes) {
+    run *self = (run *)call;
+    int64_t workers = count < call->threads ? count : call->threads;
+    int64_t stride = (scratch_bytes + SCRATCH_ALIGNMENT - 1) / SCRATCH_ALIGNMENT * SCRATCH_ALIGNMENT;
+    if (workers * stride > self->scratch_bytes) {
+        release(call, self->scratch);
+        self->scratch = allocate(call, self->scratch_bytes = workers * stride);
+    }
+    if (failed(call)) return;
+    launched kernel = {task, arguments, stride ? self->scratch : (char *)self, stride};
+    if (workers > 1) self->context->parallel_for(self->context->user, workers, run_task, &kernel, count);
+    else for (int64_t index = 0; index < count; index++) run_task(&kernel, index, 0);
+}
+
+static int64_t stride_of(const zimt_tensor *tensor, int64_t axis) {
+    if (tensor->strides) return tensor->strides[axis];
+    int64_t stride = item_size(tensor->dtype);
+    while (++axis < tensor->rank) stride *= tensor->sizes[axis];
+    return stride;
+}
+
+static int has_layout(const zimt_tensor *tensor, const zimt_port *port) {
+    int64_t packed = item_size(port->dtype), misaligned = (intptr_t)tensor->data, differs = 0;
+    if (port->dense < port->rank && !tensor->strides) return 0;
+    for (int64_t fastest = 0; fastest < port->rank; fastest++) {
+        int64_t axis = port->order[port->rank - 1 - fastest], size = tensor->sizes[axis];
+        if (size <= 0) return size == 0;
+        if (size == 1) continue;
+        differs |= fastest < port->dense && stride_of(tensor, axis) != packed;
+        misaligned |= stride_of(tensor, axis);
+        packed *= size;
+    }
+    return !differs && !(misaligned & (item_size(port->dtype) - 1));
+}
+
+typedef struct {
+    intptr_t start, end;
+} span;
+
+static span span_of(const zimt_tensor *tensor) {
+    span bytes = {(intptr_t)tensor->data, (intptr_t)tensor->data + item_size(tensor->dtype)};
+    for (int64_t axis = 0; axis < tensor->rank; axis++) {
+        if (tensor->sizes[axis] == 0) return (span){0, 0};
+        int64_t reach = (tensor->sizes[axis] - 1) * stride_of(tensor, axis);
+        *(reach < 0 ? &bytes.start : &bytes.end) += reach;
+    }
+    return bytes;
+}
+
+static void check_inputs(zimt_call *call, const zimt_program *program) {
+    for (int64_t position = 0; position < program->input_count; position++) {
+        const zimt_tensor *input = &call->inputs[position];
+        const zimt_port *port = &program->inputs[position];
+        if (input->dtype != port->dtype || input->rank != port->rank || input->device != ZIMT_DEVICE_CPU)
+            fail(call, ZIMT_WRONG_TYPE, position, 0);
+        else if (!has_layout(input, port))
+            fail(call, ZIMT_WRONG_LAYOUT, position, 0);
+    }
+    for (int64_t position = 0; position < program->input_count; position++) {
+        if (!program->inputs[position].written) continue;
+        span written = span_of(&call->inputs[position]);
+        for (int64_t other = 0; other < program->input_count; other++) {
+            span bytes = span_of(&call->inputs[other]);
+            if (other != position && bytes.start < written.end && written.start < bytes.end)
+                fail(call, ZIMT_OVERLAP, position, other);
+        }
+    }
+}
+
+int64_t zimt_run(const zimt_program *program, const zimt_context *context, const zimt_tensor *inputs,
+                 zimt_tensor *outputs, zimt_error *error) {
+    char allocated[program->output_count + 1];
+    memset(allocated, 0, sizeof allocated);
+    run self = {
+        .call = {inputs, program->weights, context->threads, launch, allocate, release, place_output, fail, failed},
+        .program = program,
+        .context = context,
+        .outputs = outputs,
+        .allocated = allocated,
+    };
+    if (program->abi_version != ZIMT_ABI_VERSION) fail(&self.call, ZIMT_WRONG_VERSION, program->abi_version, 0);
+    else check_inputs(&self.call, program);
+    if (self.status == ZIMT_OK) program->entry(&self.call);
+    release(&self.call, self.scratch);
+    for (int64_t position = 0; self.status != ZIMT_OK && position < program->output_count; position++) {
+        if (!allocated[position]) continue;
+        release(&self.call, outputs[position].data);
+        outputs[position].data = NULL;
+    }
+    if (error) *error = (zimt_error){self.status, {self.values[0], self.values[1]}};
+    return self.status;
+}
+
+static void *allocate_recycled(void *user, int64_t bytes) { return (void)user, zimt_allocate(bytes); }
+static void release_recycled(void *user, void *memory) { (void)user, zimt_release(memory); }
+
+void zimt_context_init(zimt_context *context, int64_t threads) {
+    *context = (zimt_context){
+        .struct_size = sizeof *context,
+        .threads = threads > 0 ? threads : zimt_usable_cpus(),
+        .allocate = allocate_recycled,
+        .release = release_recycled,
+        .parallel_for = zimt_parallel_for,
+    };
+}
