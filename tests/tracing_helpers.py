@@ -37,7 +37,7 @@ def assert_same(actual, expected):
         return
     assert type(actual) is type(expected)
     if dataclasses.is_dataclass(expected):
-        assert_same(vars(actual), vars(expected))
+        assert_same(dataclasses.astuple(actual), dataclasses.astuple(expected))
     elif isinstance(expected, dict):
         assert list(actual) == list(expected)
         assert_same(list(actual.values()), list(expected.values()))

@@ -37,6 +37,22 @@ class Region(NamedTuple):
         return Region(tuple(map(resolve, self.starts)), self.steps, tuple(map(resolve, self.shape)))
 
 
+class Patch(NamedTuple):
+    """New contents for a region of an array."""
+
+    region: Region
+    new: Value
+
+    @classmethod
+    def whole(cls, new: Value) -> Patch:
+        return cls(Region.whole(new.shape), new)
+
+    def applied(self, old: Value) -> Value:
+        if self.region.resolved() == Region.whole(old.shape):
+            return self.new
+        return splices.update_slice(old, self.new, self.region.starts, self.region.steps)
+
+
 class View:
     """How an array derives from its parent."""
 
@@ -46,13 +62,9 @@ class View:
     def read(self, parent: Value) -> Value:
         raise NotImplementedError
 
-    def write(self, parent: Value, new: Value) -> Value:
-        """The parent's value once the view holds `new`."""
+    def write(self, parent: Value, patch: Patch) -> Patch:
+        """A change to the view, as a change to the parent."""
         raise NotImplementedError
-
-    def cover(self, region: Region, parent: Shape) -> Region:
-        """A region of the parent that holds the given region of the view."""
-        return Region.whole(parent)
 
     def strides(self, parent: Shape, strides: Shape) -> Shape | None:
         return None
@@ -68,15 +80,10 @@ class Sliced(View):
             return parent.operands[1]
         return views.strided_slice(parent, starts, steps, shape)
 
-    def write(self, parent: Value, new: Value) -> Value:
-        if self.region.resolved() == Region.whole(parent.shape):
-            return new
-        return splices.update_slice(parent, new, self.region.starts, self.region.steps)
-
-    def cover(self, region: Region, parent: Shape) -> Region:
-        starts, steps, _ = self.region
-        combined = tuple(outer * inner for outer, inner in zip(steps, region.steps, strict=True))
-        return Region(views.strided(starts, steps, region.starts), combined, region.shape)
+    def write(self, parent: Value, patch: Patch) -> Patch:
+        (starts, steps, _), inner = self.region, patch.region
+        combined = tuple(a * b for a, b in zip(steps, inner.steps, strict=True))
+        return Patch(Region(views.strided(starts, steps, inner.starts), combined, inner.shape), patch.new)
 
     def strides(self, parent: Shape, strides: Shape) -> Shape:
         return tuple(stride * step for stride, step in zip(strides, self.region.steps, strict=True))
@@ -90,12 +97,9 @@ class Transposed(View):
     def read(self, parent: Value) -> Value:
         return views.transpose(parent, self.perm)
 
-    def write(self, parent: Value, new: Value) -> Value:
-        return views.transpose(new, views.invert(self.perm))
-
-    def cover(self, region: Region, parent: Shape) -> Region:
-        axes = list(zip(*region, strict=True))
-        return Region.of([axes[axis] for axis in views.invert(self.perm)])
+    def write(self, parent: Value, patch: Patch) -> Patch:
+        axes, back = list(zip(*patch.region, strict=True)), views.invert(self.perm)
+        return Patch(Region.of([axes[axis] for axis in back]), views.transpose(patch.new, back))
 
     def strides(self, parent: Shape, strides: Shape) -> Shape:
         return tuple(strides[axis] for axis in self.perm)
@@ -109,19 +113,17 @@ class Reshaped(View):
     def read(self, parent: Value) -> Value:
         return views.reshape(parent, self.shape)
 
-    def write(self, parent: Value, new: Value) -> Value:
-        return views.reshape(new, parent.shape)
+    def write(self, parent: Value, patch: Patch) -> Patch:
+        sizes = map(constraints().resolve, self.shape)
+        axes = list(zip(sizes, zip(*patch.region.resolved(), strict=True), strict=True))
+        if not self.moves_only_unit_axes(parent.shape) or any(size == 1 and axis[2] != 1 for size, axis in axes):
+            return Patch.whole(views.reshape(patch.applied(self.read(parent)), parent.shape))
+        kept = (axis for size, axis in axes if size != 1)
+        region = Region.of([(0, 1, 1) if size == 1 else next(kept) for size in parent.shape])
+        return Patch(region, views.reshape(patch.new, region.shape))
 
     def moves_only_unit_axes(self, parent: Shape) -> bool:
-        resolve = constraints().resolve
-        return [n for n in map(resolve, self.shape) if n != 1] == [n for n in parent if n != 1]
-
-    def cover(self, region: Region, parent: Shape) -> Region:
-        if not self.moves_only_unit_axes(parent):
-            return Region.whole(parent)
-        sizes = map(constraints().resolve, self.shape)
-        axes = (axis for size, axis in zip(sizes, zip(*region, strict=True), strict=True) if size != 1)
-        return Region.of([(0, 1, 1) if size == 1 else next(axes) for size in parent])
+        return [n for n in map(constraints().resolve, self.shape) if n != 1] == [n for n in parent if n != 1]
 
     def strides(self, parent: Shape, strides: Shape) -> Shape | None:
         """None where NumPy copies: the new axes must split the evenly spaced runs of the old ones."""
@@ -156,9 +158,9 @@ class Taken(View):
     def read(self, parent: Value) -> Value:
         return indexing.take(parent, self.position, self.axis)
 
-    def write(self, parent: Value, new: Value) -> Value:
-        updated = indexing.scatter(views.move_axes(parent, [self.axis], [0]), [self.position], new)
-        return views.move_axes(updated, [0], [self.axis])
+    def write(self, parent: Value, patch: Patch) -> Patch:
+        rows, new = views.move_axes(parent, [self.axis], [0]), patch.applied(self.read(parent))
+        return Patch.whole(views.move_axes(indexing.scatter(rows, [self.position], new), [0], [self.axis]))
 
     def strides(self, parent: Shape, strides: Shape) -> Shape:
         return views.replaced(strides, self.axis)
@@ -246,17 +248,15 @@ class Variable:
             raise UnsupportedError(
                 "a branch or loop body writes to an array from outside it; pass the array in, and return it"
             )
-        array, region = self, Region.whole(new.shape)
-        unchanged = new is self.value
+        array, patch = self, Patch.whole(new)
         while array._link and array._link[1].writable:
             array, view = array._link
-            if not unchanged:
-                new, region = view.write(array.value, new), view.cover(region, array.value.shape)
+            patch = view.write(array.value, patch)
         if array._link or memory.read_only:
             raise ShapeError("the array that is written is read-only")
-        if not unchanged:
-            array._value = new
-            memory.written.append(region)
+        if new is not self.value:  # as it is when `x[1:] += 1` stores what it has just changed
+            array._value = patch.applied(array.value)
+            memory.written.append(patch.region)
             for other in memory.may_alias:
                 other.in_doubt |= other is not memory
 

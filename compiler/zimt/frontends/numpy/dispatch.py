@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from types import FrameType
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -42,6 +42,15 @@ def refusal(what: str, reason: str, place: str | None = None) -> UnsupportedErro
     error = UnsupportedError(reason)
     error.call = str(Origin(what, place or user_place()))
     return error
+
+
+def refuse_change(label: str, place: str | None = None) -> NoReturn:
+    raise refusal(
+        f"changing {label}",
+        "compiled code cannot change Python state; return the new value, "
+        "or write into an existing array, as in `state[...] = new`",
+        place,
+    )
 
 
 def operation(name: str, *operands: Any) -> AbstractContextManager[None]:

@@ -75,6 +75,10 @@ class Source:
     obj: Any
     label: str  # as the user would write it
 
+    @property
+    def is_constant(self) -> bool:
+        return self.code.startswith("c")
+
     def item(self, key: Any) -> Source:
         return self.guards.read(f"{self.code}[{self.guards.bind(key)}]", self.obj[key], f"{self.label}[{key!r}]")
 
@@ -93,16 +97,22 @@ class Source:
         return Source(self.guards, self.code, self.obj, label)
 
     def pin_identity(self) -> Any:
-        if self.code != self.guards.bind(self.obj):
+        if not self.is_constant:
             self.guards.fail_if(f"{self.code} is not {self.guards.bind(self.obj)}")
         return self.obj
 
+    def pin_membership(self, key: Any) -> bool:
+        found = key in self.obj
+        self.guards.fail_if(f"{self.guards.bind(key)} {'not in' if found else 'in'} {self.code}")
+        return found
+
     def pin_type(self) -> None:
-        self.guards.fail_if(f"type({self.code}) is not {self.guards.bind(type(self.obj))}")
+        if not self.is_constant:
+            self.guards.fail_if(f"type({self.code}) is not {self.guards.bind(type(self.obj))}")
 
     def pin_value(self) -> Any:
         """Guard an immutable value, and give it."""
-        if self.obj is None or isinstance(self.obj, bool):
+        if self.is_constant or self.obj is None or isinstance(self.obj, bool):
             return self.pin_identity()
         constant = self.guards.bind(self.obj)
         self.guards.fail_if(f"{self.code} is not {constant} and not {self.guards.bind(same)}({self.code}, {constant})")
@@ -117,4 +127,4 @@ def same(a: Any, b: Any) -> bool:
         return len(a) == len(b) and all(map(same, a, b))
     if isinstance(a, float):
         return a.hex() == b.hex()
-    return a.tobytes() == b.tobytes() if isinstance(a, np.generic) else bool(a == b)
+    return bool(a.tobytes() == b.tobytes() if isinstance(a, np.generic) else a == b)

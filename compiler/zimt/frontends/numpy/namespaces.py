@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from zimt.errors import UnsupportedError
-from zimt.frontends.numpy.dispatch import IMPLEMENTATIONS, Symbolic, call, name_of, operation, refusal
+from zimt.frontends.numpy.dispatch import IMPLEMENTATIONS, Symbolic, call, name_of, operation, refusal, refuse_change
 from zimt.frontends.numpy.operands import as_value, leaves
 from zimt.frontends.numpy.scalars import Number, Weak, compute, dim_of, from_dim, is_number, python_type
 from zimt.frontends.numpy.tracer import Tracer
@@ -25,16 +25,19 @@ from zimt.shapes import dim_max, dim_min, dtypes
 
 
 class StandIn:
-    """Something that traced code holds in the place of a function, class or module, which is `__zimt_real__`."""
+    """Something that traced code holds in the place of a function, module or object."""
 
     __slots__ = ()
     __zimt_real__: Any
 
 
 def real(obj: Any) -> Any:
+    """The function or class that a stand-in is for. Anything else is its own."""
     if type(obj) in (tuple, list):
         return type(obj)(map(real, obj))
-    return obj.__zimt_real__ if issubclass(type(obj), NumpyFunction | TypeStandIn) else obj
+    if issubclass(type(obj), type):
+        return vars(obj).get("__zimt_real__", obj)
+    return obj.__zimt_real__ if type(obj) is NumpyFunction else obj
 
 
 class NumpyFunction(StandIn):
@@ -54,10 +57,24 @@ class NumpyFunction(StandIn):
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         function = self.__zimt_real__
         args, kwargs = real(args), {key: real(value) for key, value in kwargs.items()}
-        name = name_of(function)
-        on_plain_numbers = isinstance(function, np.ufunc) and all(isinstance(x, int | float | np.generic) for x in args)
-        if name in IMPLEMENTATIONS and not (on_plain_numbers and not kwargs):
-            return call(name, *args, **kwargs)
+        if isinstance(function, np.ufunc) and not kwargs and all(isinstance(x, int | float | np.generic) for x in args):
+            return function(*args)
+        return _call_or_fold(name_of(function), function, args, kwargs)
+
+
+class NumpyIndexer(StandIn):
+    """`np.r_` or the like, which is called by indexing it."""
+
+    def __init__(self, indexer: Any, name: str) -> None:
+        self.__zimt_real__, self._name = indexer, name
+
+    def __getitem__(self, key: Any) -> Any:
+        return _call_or_fold(self._name, self.__zimt_real__.__getitem__, (key,), {})
+
+
+def _call_or_fold(name: str, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """A function that the library lacks can still be worked out now, if it only reads constants and sizes."""
+    if name not in IMPLEMENTATIONS:
         try:
             result = function(*map(_concrete, args), **{key: _concrete(value) for key, value in kwargs.items()})
         except (UnsupportedError, ValueError):
@@ -66,12 +83,14 @@ class NumpyFunction(StandIn):
         else:
             if all(x.flags.writeable for x in leaves(result) if isinstance(x, np.ndarray)):  # else it is a view
                 return _as_constants(result)
-        return call(name, *args, **kwargs)
+    return call(name, *args, **kwargs)
 
 
 def _concrete(x: Any) -> Any:
     if isinstance(x, list | tuple):
         return (list if isinstance(x, list) else tuple)(map(_concrete, x))
+    if isinstance(x, slice):
+        return slice(*_concrete((x.start, x.stop, x.step)))
     if isinstance(x, Tracer):
         return x.concrete("constant")[()] if x.is_scalar else x.concrete("constant")
     return x.concrete() if isinstance(x, Number) else x
@@ -92,12 +111,17 @@ class TypeStandIn(type):
 
     __zimt_real__: Any
     __zimt_call__: Any
+    __zimt_look_up__: Any
 
     def __call__(cls, /, *args: Any, **kwargs: Any) -> Any:
         return cls.__zimt_call__(*args, **kwargs)
 
     def __getattr__(cls, name: str) -> Any:
-        return getattr(cls.__zimt_real__, name)
+        return cls.__zimt_look_up__(name)
+
+    def __setattr__(cls, name: str, new: Any) -> None:
+        if getattr(cls, name, cls) is not new:
+            refuse_change(f"{cls.__name__}.{name}")
 
     def __getitem__(cls, parameters: Any) -> Any:
         return cls.__zimt_real__[real(parameters)]
@@ -118,8 +142,10 @@ class TypeStandIn(type):
         return repr(cls.__zimt_real__)
 
 
-def _type_stand_in(cls: type, construct: Callable[..., Any], **attributes: Any) -> type:
-    return TypeStandIn(cls.__name__, (), {"__zimt_real__": cls, "__zimt_call__": construct, **attributes})
+def type_stand_in(cls: type, construct: Callable[..., Any], look_up: Callable[[str], Any] | None = None) -> type:
+    hooks = {"__zimt_call__": construct, "__zimt_look_up__": look_up or functools.partial(getattr, cls)}
+    dtype = {"dtype": np.dtype(cls)} if is_scalar_type(cls) else {}
+    return TypeStandIn(cls.__name__, (), {"__zimt_real__": cls, **hooks, **dtype})
 
 
 @functools.cache
@@ -140,7 +166,7 @@ def scalar_type(cls: type) -> type:
         with operation(cls.__name__, x):
             return Tracer.result(as_value(x, cls), not isinstance(x, Tracer) or x.has_row_major_order)
 
-    return _type_stand_in(cls, construct, dtype=np.dtype(cls))
+    return type_stand_in(cls, construct)
 
 
 def is_scalar_type(cls: type) -> bool:
@@ -156,7 +182,7 @@ def real_type(obj: Any) -> type:
         return obj.dtype.type if obj.is_scalar else np.ndarray
     if isinstance(obj, Number):
         return obj.python_type
-    return real(obj).__class__ if isinstance(obj, NumpyFunction | TypeStandIn) else obj.__class__  # type: ignore[no-any-return]
+    return real(real(obj).__class__)  # type: ignore[no-any-return]
 
 
 def _real_classes(classes: Any) -> Any:

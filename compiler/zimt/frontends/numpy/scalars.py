@@ -50,7 +50,7 @@ class Number(Symbolic):
         return found.pin_value() if isinstance(found, Source) else found
 
     def __bool__(self) -> bool:
-        return bool(self != 0)
+        return bool(_binary("ne", self, 0))
 
     def __index__(self) -> int:
         return operator.index(self.concrete())
@@ -271,5 +271,5 @@ def _define_operator(name: str, compares: bool) -> None:
         setattr(Number, f"__r{name}__", lambda self, other: _binary(name, other, self))
 
 
-for _name, (_, _, _relation) in OPERATORS.items():
+for _name, (_ufunc, _op, _relation) in OPERATORS.items():
     _define_operator(_name, compares=_relation is not None)

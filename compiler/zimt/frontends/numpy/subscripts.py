@@ -11,7 +11,7 @@ from zimt.frontends.numpy.operands import as_dim, as_tracer, as_value, broadcast
 from zimt.frontends.numpy.registry import implements
 from zimt.frontends.numpy.scalars import SymInt, Weak
 from zimt.frontends.numpy.tracer import Tracer
-from zimt.graph import Kind, Value, constraints, emit
+from zimt.graph import Value, constraints
 from zimt.ops import elementwise as e
 from zimt.ops import indexing, selection, views
 from zimt.ops.sources import contents
@@ -122,21 +122,14 @@ def _select(x: Tracer, key: Any) -> _Selection:
     return _Selection(view, arrays, indexed[0] if indexed and adjacent else 0)
 
 
-def _gathered(chosen: _Selection) -> Value:
-    data, mask = chosen.view.value, chosen.only_mask
-    if mask is None:
-        return indexing.gather(data, chosen.indices())
-    rows = views.reshape(data, [mask.type.size, *data.shape[mask.rank :]])
-    return indexing.gather(rows, [selection.flat_nonzero(mask)])
-
-
 @implements("ndarray.getitem")
 def get_item(x: Tracer, key: Any) -> Tracer | Value:
     chosen = _select(x, key)
     if not chosen.arrays:
         keeps_array = any(item is Ellipsis for item in (key if isinstance(key, tuple) else (key,)))
         return chosen.view if chosen.view.ndim or keeps_array else chosen.view.value
-    gathered = _gathered(chosen)
+    data, mask = chosen.view.value, chosen.only_mask
+    gathered = indexing.gather(data, chosen.indices()) if mask is None else selection.compress(data, mask)
     rank = gathered.rank - chosen.view.ndim + sum(map(_axes_used, chosen.arrays))
     result = views.move_axes(gathered, range(rank), range(chosen.position, chosen.position + rank))
     return Tracer(result, chosen.position == 0 and chosen.view.has_row_major_order and rank == 1)
@@ -172,22 +165,4 @@ def _spread(value: Value, mask: Value, chosen: _Selection) -> Value | None:
         return fitted(value, data)
     if chosen.position or value.rank != len(rest) + 1 or not constraints().depends_on_data(value.shape[0]):
         return None
-    # `x[mask] = f(y[mask])` is `where(mask, f(y), x)` for an elementwise f.
-    positions = selection.flat_nonzero(mask)
-    lifted: dict[Value, Value | None] = {}
-
-    def lift(part: Value) -> Value | None:
-        if part not in lifted:
-            lifted[part] = None
-            if part.shape != (positions.shape[0], *rest) or part.op is None:
-                pass
-            elif isinstance(part.op, indexing.Gather) and part.operands[1:] == (positions,):
-                if part.operands[0].shape[0] == mask.type.size:
-                    lifted[part] = views.reshape(part.operands[0], data.shape)
-            elif isinstance(part.op, views.Broadcast) and part.operands[0].shape[0] == 1:
-                lifted[part] = views.broadcast_to(views.squeeze(part.operands[0], [0]), data.shape)
-            elif part.op.kind is Kind.ELEMENTWISE and None not in (operands := [lift(x) for x in part.operands]):
-                lifted[part] = emit(part.op, *filter(None, operands))
-        return lifted[part]
-
-    return lift(value)
+    return selection.uncompressed(value, mask) if value.shape[1:] == rest else None

@@ -1,94 +1,153 @@
 """Runs a Python function on tracers, and gives its graph with the Python that goes around it."""
 
-import math
-from collections.abc import Callable, Sequence
+import contextvars
+import gc
+import inspect
+import weakref
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from types import FunctionType
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from zimt.frontends.numpy.arrays import as_array, is_array, layout_of
-from zimt.frontends.numpy.guards import Guards, Source
-from zimt.frontends.numpy.namespaces import REPLACEMENTS, NumpyFunction, is_scalar_type, scalar_type
-from zimt.frontends.numpy.operands import as_value
-from zimt.frontends.numpy.scalars import Number, SymInt, Weak
+from zimt.errors import ZimtError
+from zimt.frontends.numpy.capture import Capture, current_capture, is_value
+from zimt.frontends.numpy.dispatch import IMPLEMENTATIONS, Symbolic, refusal, user_place
+from zimt.frontends.numpy.guards import Guards, Program, Source
+from zimt.frontends.numpy.inputs import Inputs
+from zimt.frontends.numpy.namespaces import real
+from zimt.frontends.numpy.operands import as_value, on_freeze
+from zimt.frontends.numpy.proxies import ObjectProxy
+from zimt.frontends.numpy.scalars import Number
 from zimt.frontends.numpy.tracer import Tracer
-from zimt.graph import Builder, Graph
-from zimt.ops import control, splices
+from zimt.frontends.numpy.trees import flatten
+from zimt.graph import Builder, Graph, Value
 from zimt.ops.folding import fold
-from zimt.shapes import Constraints, TensorType, dtypes
+from zimt.ops.selection import drop_unused_counts
+from zimt.shapes import Constraints, TensorType
 from zimt.shapes.dtypes import Array
+
+_Arguments: TypeAlias = tuple[list[Any], dict[str, Any]]
 
 
 @dataclass(frozen=True)
 class Traced:
     graph: Graph
+    # The graph's inputs for a call's (args, kwargs), as the caller's own objects; None if a guard fails.
+    # The dtypes, ranks, layouts and sizes of arrays are left for native code to check.
     gather_inputs: Callable[[tuple[Any, ...], dict[str, Any]], tuple[Any, ...] | None]
     build_result: Callable[[tuple[Array, ...]], Any]
 
 
-class _Namespace:
-    def __init__(self, module: Any) -> None:
-        self._module = module
+def trace_call(
+    fn: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any], static_argnames: Sequence[str] | str = ()
+) -> Traced:
+    """Trace one call. Every size is a symbol, whose example is the size in this call."""
+    static = {static_argnames} if isinstance(static_argnames, str) else set(static_argnames)
 
-    def __getattr__(self, name: str) -> Any:
-        return _stand_in(getattr(self._module, name))
+    def arguments(capture: Capture) -> _Arguments:
+        def adopt(source: Source) -> Any:
+            return capture.captured(source) if source.label in static else capture.argument(source)
 
+        positional, named = _argument_sources(capture.guards, fn, args, kwargs, static)
+        return list(map(adopt, positional)), {source.label: adopt(source) for source in named}
 
-def _stand_in(obj: Any) -> Any:
-    if isinstance(obj, type(np)):
-        return _Namespace(obj)
-    if isinstance(obj, type):
-        return scalar_type(obj) if is_scalar_type(obj) else obj
-    if isinstance(obj, np.ufunc) or (callable(obj) and str(getattr(obj, "__module__", "")).startswith("numpy")):
-        return NumpyFunction(obj)
-    return REPLACEMENTS.get(obj, obj) if callable(obj) else obj
+    return _trace(fn, Constraints(), arguments, symbolic_sizes=True)
 
 
-def trace_call(fn: Any, args: Any, kwargs: Any, static_argnames: Sequence[str] = ()) -> Traced:
-    known, guards = Constraints(), Guards()
-    sources: list[Source] = []
-    tracers = []
+def trace_types(fn: Callable[..., Any], types: Sequence[TensorType], constraints: Constraints) -> Traced:
+    """Trace on arrays of the given types. Captured arrays follow them as inputs, with their static shapes."""
 
-    def argument(source: Source) -> Any:
-        obj, name = source.obj, f"x{len(sources)}"
-        if type(obj) in (list, tuple):
-            return type(obj)(map(argument, source.items()))
-        if not (is_array(obj) or type(obj) in (int, float)):
-            return _stand_in(source.pin_value())
-        sources.append(source)
-        if type(obj) is float:
-            return Weak(builder.input(TensorType(dtypes.f64, ()), name), lambda: source)
-        if type(obj) is int:
-            dim: Any = known.declare(name, -math.inf, example=obj)
-            control.bind_dim(builder.input(TensorType(dtypes.i64, ()), name), dim)
-            return SymInt(dim)
-        array = as_array(obj)
-        shape = tuple(known.declare(f"{name}_{axis}", example=size) for axis, size in enumerate(array.shape))
-        value = builder.input(TensorType(array.dtype, shape), name, layout_of(array))
-        tracers.append((value, Tracer(value) if isinstance(obj, np.ndarray) else Tracer.result(value)))
-        return tracers[-1][1]
+    def arguments(capture: Capture) -> _Arguments:
+        sources, _ = _argument_sources(capture.guards, fn, types, {}, set())
+        return [capture.inputs.typed(source, source.obj) for source in sources], {}
 
-    def plan(result: Any) -> Any:
-        if isinstance(result, list | tuple):
-            parts = list(map(plan, result))
-            return lambda arrays: getattr(result, "_make", type(result))(part(arrays) for part in parts)
-        if not isinstance(result, Tracer | Number):
-            return lambda arrays: result
-        outputs.append(as_value(result))
-        position = len(outputs) - 1
-        return lambda arrays: arrays[position].item() if isinstance(result, Number) else arrays[position][()]
+    return _trace(fn, constraints, arguments, symbolic_sizes=False)
 
-    with Builder(known, fold) as builder:
-        outputs: list[Any] = []
-        scope = {name: _stand_in(fn.__globals__[name]) for name in fn.__globals__}
-        cells = tuple(type(cell)(_stand_in(cell.cell_contents)) for cell in fn.__closure__ or ())
-        copy = FunctionType(fn.__code__, scope, None, fn.__defaults__, cells)
-        named = Source(guards, "kwargs", kwargs, "")
-        positional = argument(Source(guards, "args", tuple(args), ""))
-        build = plan(copy(*positional, **{key: argument(named.item(key)) for key in kwargs}))
-        for value, tracer in tracers:
-            if tracer.memory.written:
-                splices.write(value, tracer.value, [0] * value.rank, [1] * value.rank)
-        return Traced(builder.finish(outputs), guards.finish(sources), build)
+
+def call_traced(fn: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    """Call a function as part of the trace that is under way."""
+    return current_capture.get().constant(fn)(*args, **kwargs)
+
+
+def _argument_sources(
+    guards: Guards, fn: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any], static: set[str]
+) -> tuple[list[Source], list[Source]]:
+    try:
+        parameters = inspect.signature(fn).parameters.values()
+    except ValueError:  # a function written in C may have none
+        parameters = inspect.signature(lambda *args, **kwargs: None).parameters.values()
+    if not any(p.kind is p.VAR_KEYWORD for p in parameters):
+        for name in sorted(static - {p.name for p in parameters}):
+            raise ZimtError(f"static_argnames lists {name!r}, which is not a parameter of {_name(fn)}")
+    names = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+    rest = next((p.name for p in parameters if p.kind is p.VAR_POSITIONAL), "args")
+    names += [f"{rest}[{position}]" for position in range(len(args) - len(names))]
+    positional = Source(guards, "args", tuple(args), "").items()
+    named = Source(guards, "kwargs", kwargs, "")
+    guards.fail_if(f"tuple(kwargs) != {guards.bind(tuple(kwargs))}" if kwargs else "kwargs")
+    return list(map(Source.named, positional, names)), [named.item(key).named(key) for key in kwargs]
+
+
+def _name(fn: Callable[..., Any]) -> str:
+    return getattr(fn, "__name__", type(fn).__name__)
+
+
+def _trace(
+    fn: Callable[..., Any], known: Constraints, arguments: Callable[[Capture], _Arguments], symbolic_sizes: bool
+) -> Traced:
+    frozen: list[tuple[weakref.ref[Array], str]] = []
+
+    def note_frozen(array: Array) -> None:
+        frozen.append((weakref.ref(array.base if isinstance(array.base, np.ndarray) else array), user_place()))
+
+    def run() -> Traced:
+        with Builder(known, fold) as builder:
+            capture = Capture(Guards(), Inputs(builder, symbolic_sizes))
+            current_capture.set(capture)
+            on_freeze.set(note_frozen)
+            args, kwargs = arguments(capture)
+            outputs, build_result = _results(capture.constant(fn)(*args, **kwargs), fn)
+            capture.require_unchanged()
+            capture.inputs.write_back()
+            while drop_unused_counts(builder.finish(outputs)):
+                pass
+        return Traced(builder.graph, capture.guards.finish(capture.inputs.sources), build_result)
+
+    traced = contextvars.copy_context().run(run)
+    _require_temporary(frozen)
+    return traced
+
+
+def _require_temporary(frozen: list[tuple[weakref.ref[Array], str]]) -> None:
+    """A real array that became a constant, and that somebody still holds, could change before the next call."""
+    if any(array() is not None for array, _ in frozen):
+        gc.collect()
+    for array, place in frozen:
+        if array() is not None:
+            reason = "it comes from code that zimt does not trace, so a change to it would go unseen; pass it in"
+            raise refusal("an array", reason, place)
+
+
+def _results(result: Any, fn: Callable[..., Any]) -> tuple[list[Value], Callable[..., Any]]:
+    def kept(obj: Any) -> Any:
+        if isinstance(obj, ObjectProxy):
+            return obj.__zimt_state__[0].pin_identity()
+        if is_value(obj) or isinstance(obj, type):
+            return real(obj)
+        reason = "a result must be made of arrays, numbers, strings, tuples, lists, dicts and dataclasses"
+        raise refusal(f"returning a {type(obj).__name__} from {_name(fn)}", reason)
+
+    def unwrapped(leaf: Any, name: str) -> str:
+        if isinstance(leaf, Number):
+            return f"{name}.item()"
+        return f"{name}[()]" if isinstance(leaf, Tracer) and leaf.is_scalar else name
+
+    leaves, structure = flatten(result, lambda node: isinstance(node, Symbolic | np.ndarray))
+    program = Program()
+    parts = (unwrapped(leaf, f"outputs[{position}]") for position, leaf in enumerate(leaves))
+    body = [f"return {structure.expression(program, parts, kept)}"]
+    return list(map(as_value, leaves)), program.define("build_result(outputs)", body)
+
+
+IMPLEMENTATIONS["array_namespace"] = lambda: current_capture.get().constant(np)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import operator
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -67,7 +66,12 @@ class Tracer(Variable, Symbolic):
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or not hasattr(np.ndarray, name):
             raise AttributeError(f"'numpy.ndarray' object has no attribute {name!r}")
-        member = functools.partial(call, f"ndarray.{name}", self)
+
+        def member(*args: Any, **kwargs: Any) -> Any:
+            result = call(f"ndarray.{name}", self, *args, **kwargs)
+            stays_scalar = self.is_scalar and isinstance(result, Tracer) and result.ndim == 0
+            return Tracer.result(result.value) if stays_scalar else result
+
         return member if callable(getattr(np.ndarray, name)) else member()
 
     def __repr__(self) -> str:
