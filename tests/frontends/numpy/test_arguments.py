@@ -116,7 +116,7 @@ def test_nested_arguments_and_results():
 
 
 def test_a_change_of_structure_fails_the_guards():
-    traced = trace_call(lambda tree: sum(tree["a"]) + sum(tree.values(), [])[0], ({"a": [floats(2), floats(2)]},), {})
+    traced = trace_call(lambda tree: sum(tree["a"]) + len(tree), ({"a": [floats(2), floats(2)]},), {})
     for other in {"a": [floats(2)]}, {"a": (floats(2), floats(2))}, {"a": [floats(2)] * 2, "b": []}, None:
         assert traced.gather_inputs((other,), {}) is None
 
@@ -171,6 +171,21 @@ def test_decorators_and_partials():
 
     check(doubled(functools.partial(rms_norm, w=floats(4))), floats(2, 4), eps=0.5)
     check(np.tanh, floats(3))
+
+
+def test_a_jitted_function_is_traced_through():
+    @functools.wraps(rms_norm)
+    def jitted(*args):
+        raise AssertionError("the compiled entry is called while tracing")
+
+    jitted.__zimt_function__ = rms_norm
+
+    @functools.wraps(jitted)
+    def negated(*args):
+        return -jitted(*args)
+
+    x = floats(3)
+    assert_same(execute(trace_call(lambda x: negated(x, x), (x,), {}), x), -rms_norm(x, x))
 
 
 def test_a_call_within_a_trace():

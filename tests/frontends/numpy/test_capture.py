@@ -2,6 +2,7 @@
 
 import abc
 import collections
+import contextlib
 import copy
 import enum
 import functools
@@ -185,6 +186,29 @@ def test_cached_helpers_are_traced():
         return np.zeros(n, np.float32) + W[0]
 
     check(lambda v: v + table(v.shape[0]), x)
+
+
+def test_decorators_from_libraries(monkeypatch):
+    @functools.singledispatch
+    def scaled(v):
+        return v
+
+    @scaled.register(np.ndarray)
+    def _(v):
+        return v * SCALE
+
+    @contextlib.contextmanager
+    def first_row():
+        yield W[0]
+
+    @np.errstate(all="ignore")
+    def f(v):
+        with first_row() as row, np.errstate(divide="ignore"):
+            return scaled(v) + scaled(1.0) + row + copy.deepcopy(CONFIG)["bias"]
+
+    traced = trace_call(f, (x,), {})
+    monkeypatch.setitem(globals(), "W", W + 1)
+    assert_same(execute(traced, x), f(x))
 
 
 def test_captured_arrays_can_be_written():

@@ -139,6 +139,15 @@ def test_a_position_from_data_is_a_view():
     check(f, floats(4, 3), np.array([2, -1]))
 
 
+def test_an_index_array_of_rank_0_copies():
+    def f(x, position):
+        row = x[position]
+        row += 1
+        return row
+
+    check(f, floats(4, 3), np.array(2))
+
+
 def test_writes_that_numpy_refuses():
     def add(x, y):
         x += y

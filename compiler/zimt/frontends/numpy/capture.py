@@ -38,51 +38,17 @@ from zimt.frontends.numpy.proxies import (
 current_capture: ContextVar[Capture] = ContextVar("capture")
 
 # The parts of the standard library whose functions depend on their arguments alone.
-_PURE_MODULES = frozenset(
-    [
-        "abc",
-        "bisect",
-        "builtins",
-        "cmath",
-        "collections",
-        "collections_abc",
-        "contextlib",
-        "copy",
-        "dataclasses",
-        "decimal",
-        "enum",
-        "fractions",
-        "functools",
-        "heapq",
-        "inspect",
-        "itertools",
-        "json",
-        "math",
-        "numbers",
-        "operator",
-        "re",
-        "statistics",
-        "string",
-        "textwrap",
-        "types",
-        "typing",
-        "warnings",
-    ]
-)
+_PURE_MODULES = {
+    *("abc", "bisect", "builtins", "cmath", "collections", "collections_abc", "contextlib", "copy", "dataclasses"),
+    *("decimal", "enum", "fractions", "functools", "heapq", "inspect", "itertools", "json", "math", "numbers"),
+    *("operator", "re", "statistics", "string", "textwrap", "types", "typing", "warnings"),
+}
 _OWN_PACKAGES = frozenset({"numpy", "ml_dtypes", "zimt", "zimt_runtime"})
 _IMPURE = {
     "builtins": {"open", "input", "breakpoint"},
     "numpy": {
-        "load",
-        "loadtxt",
-        "genfromtxt",
-        "fromfile",
-        "fromregex",
-        "memmap",
-        "save",
-        "savetxt",
-        "savez",
-        "savez_compressed",
+        *("load", "loadtxt", "genfromtxt", "fromfile", "fromregex", "memmap"),
+        *("save", "savetxt", "savez", "savez_compressed"),
     },
 }
 _VALUE_TYPES = (int, float, complex, str, bytes, range, frozenset, enum.Enum, np.generic, np.dtype)
@@ -188,13 +154,8 @@ class Capture:
 
     def _stand_in(self, source: Source, adopt: Adopt, key: tuple[int, Adopt]) -> Any:
         obj = source.obj
-        if isinstance(obj, types.FunctionType) and not _is_library(_module_of(obj)):
-            function = self._functions.empty_copy(source)
-            self._seen[key] = source, function
-            self._functions.fill(function, source)
-            return function
-        if isinstance(obj, types.FunctionType) and "__zimt_function__" in vars(obj):
-            return adopt(source.attribute("__zimt_function__").named(source.label))
+        if isinstance(obj, types.FunctionType):
+            return self._function(source, key)
         if isinstance(obj, CACHED_FUNCTION):
             return adopt(source.attribute("__wrapped__"))
         if isinstance(obj, types.ModuleType):
@@ -203,7 +164,7 @@ class Capture:
             return self._class(source)
         if is_array(obj):
             return self.inputs.array(source)
-        if type(obj) in (np.ufunc, object, types.FunctionType, type(np.sum)) or _is_builtin_function(obj):
+        if type(obj) in (np.ufunc, object, type(np.sum)) or _is_builtin_function(obj):
             return self._library_object(source)
         source.pin_type()
         if isinstance(obj, types.MethodType):
@@ -229,6 +190,28 @@ class Capture:
             if obj is getattr(np, name):
                 return NumpyIndexer(source.pin_identity(), name)
         return self.members(type(obj)).proxy(source, adopt)
+
+    def _function(self, source: Source, key: tuple[int, Adopt]) -> Any:
+        function, module = source.obj, _module_of(source.obj)
+        package, wrapped = module.partition(".")[0], vars(function).get("__wrapped__")
+        # `functools.wraps` hands the mark of a jitted function on to whatever wraps it.
+        if "__zimt_function__" in vars(function) and wrapped in (None, function.__zimt_function__):
+            return self.captured(source.attribute("__zimt_function__").named(source.label))
+        if _is_library(module):
+            if wrapped is None or package == "zimt" or _is_library(_module_of(wrapped)):
+                return self._library_object(source)
+            if package == "numpy":  # `np.errstate`, which only concerns warnings
+                return self.captured(source.attribute("__wrapped__"))
+            if "dispatch" in vars(function):
+                return functools.partial(self._single_dispatch, source)
+        duplicate = self._functions.empty_copy(source)
+        self._seen[key] = source, duplicate
+        self._functions.fill(duplicate, source)
+        return duplicate
+
+    def _single_dispatch(self, source: Source, /, *args: Any, **kwargs: Any) -> Any:
+        chosen = self.guards.apply(source.pin_identity().dispatch, real_type(args[0]))
+        return self.captured(chosen.named(source.label))(*args, **kwargs)
 
     def _elements(self, source: Source, adopt: Adopt) -> list[Any]:
         if adopt == self.captured and all(map(is_value, source.obj)):

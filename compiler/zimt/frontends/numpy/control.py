@@ -1,6 +1,6 @@
 """Branches and loops on array data, as in JAX. Outside a trace they run in Python.
 
-A loop's state is passed by value: its body may write to the arrays that it is given, and the caller's stay as they were.
+A loop's state is passed by value: a body may write to the arrays that it is given, and the caller's do not change.
 """
 
 import operator

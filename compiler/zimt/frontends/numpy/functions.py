@@ -100,11 +100,9 @@ def _variables(function: FunctionType) -> dict[str, Any]:
 def _stores(code: CodeType, name: str) -> Iterator[str]:
     """The lines that assign to a name from outside the function."""
     for instruction in dis.get_instructions(code):
-        if instruction.argval == name and instruction.positions:
-            if instruction.opname in ("STORE_GLOBAL", "STORE_ATTR") or (
-                instruction.opname == "STORE_DEREF" and name in code.co_freevars
-            ):
-                yield f"{os.path.basename(code.co_filename)}:{instruction.positions.lineno}"
+        stores = ("STORE_GLOBAL", "STORE_ATTR", *["STORE_DEREF"] * (name in code.co_freevars))
+        if instruction.opname in stores and instruction.argval == name and instruction.positions:
+            yield f"{os.path.basename(code.co_filename)}:{instruction.positions.lineno}"
     for inner in code.co_consts:
         if isinstance(inner, CodeType):
             yield from _stores(inner, name)

@@ -102,7 +102,7 @@ class Source:
         return self.obj
 
     def pin_membership(self, key: Any) -> bool:
-        found = key in self.obj
+        found: bool = key in self.obj
         self.guards.fail_if(f"{self.guards.bind(key)} {'not in' if found else 'in'} {self.code}")
         return found
 
@@ -126,5 +126,5 @@ def same(a: Any, b: Any) -> bool:
     if isinstance(a, tuple | list):
         return len(a) == len(b) and all(map(same, a, b))
     if isinstance(a, float):
-        return a.hex() == b.hex()
+        return a.hex() == float.hex(b)
     return bool(a.tobytes() == b.tobytes() if isinstance(a, np.generic) else a == b)

@@ -8,6 +8,7 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable, Iterator, MutableMapping
+from copy import deepcopy
 from types import FunctionType, MemberDescriptorType, MethodType
 from typing import Any, NoReturn, TypeAlias
 
@@ -53,6 +54,9 @@ _FrozenList: Any = _frozen(list, "append clear extend insert pop remove reverse 
 class FrozenList(_FrozenList):  # type: ignore[misc]
     __zimt_real__ = list
 
+    def __deepcopy__(self, memo: Any) -> list[Any]:
+        return deepcopy(list(self), memo)
+
     def __setitem__(self, position: Any, new: Any) -> None:
         if self[position] is not new:  # `weights[0] -= step` stores the array that was there
             refuse_change(self.label)
@@ -89,10 +93,11 @@ class DictProxy(MutableMapping[Any, Any]):
         return self[key] if key in self else default  # noqa: SIM401
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self._source.guards.apply(tuple, self._source).pin_value())
+        keys: tuple[Any, ...] = self._source.guards.apply(tuple, self._source).pin_value()
+        return iter(keys)
 
     def __reversed__(self) -> Iterator[Any]:
-        return reversed(list(self))
+        return iter([*self][::-1])
 
     def __len__(self) -> int:
         return self._source.guards.apply(len, self._source).pin_value()  # type: ignore[no-any-return]
@@ -117,6 +122,9 @@ class DictProxy(MutableMapping[Any, Any]):
         return dict(self)
 
     __copy__ = copy
+
+    def __deepcopy__(self, memo: Any) -> dict[Any, Any]:
+        return deepcopy(dict(self), memo)
 
     def __or__(self, other: Any) -> dict[Any, Any]:
         return {**self, **other}
@@ -153,13 +161,18 @@ class Members:
         owner = self.find(name, after)[0] if after else self.cls
         return self._guards.root(owner, owner.__name__).attribute(name)
 
+    def setter(self, name: str) -> Any:
+        """The traced setter of a property, if there is one."""
+        member = self.find(name)[1]
+        return isinstance(member, property) and self._adopt(self.source(name).attribute("fset"))
+
     def bind(self, instance: Any, name: str, after: type | None = None) -> Any:
         """A member of the class, as seen from a proxy of an instance."""
         owner, member = self.find(name, after)
         if member is MISSING or isinstance(member, MemberDescriptorType):
             raise AttributeError(f"{self.cls.__name__!r} object has no attribute {name!r}")
         if owner is object:
-            return _OBJECT_METHODS[name].__get__(instance) if name in _OBJECT_METHODS else member.__get__(instance)
+            return MethodType(_set_attribute, instance) if name == "__setattr__" else member.__get__(instance)
         if isinstance(member, FunctionType | CACHED_FUNCTION):
             return MethodType(self._adopt(self.source(name, after)), instance)
         if isinstance(member, property):
@@ -192,7 +205,8 @@ class Members:
 
     def new(self) -> LocalObject:
         """An instance that the traced code makes, before its `__init__`."""
-        return object.__new__(self._local_type)
+        instance: LocalObject = object.__new__(self._local_type)
+        return instance
 
     @functools.cached_property
     def _captured_type(self) -> Any:
@@ -232,17 +246,12 @@ class Instance(StandIn):
 
 
 def _set_attribute(instance: Any, name: str, new: Any) -> None:
-    members = instance.__zimt_members__
-    member = members.find(name)[1]
-    if isinstance(member, property) and member.fset:
-        members._adopt(members.source(name).attribute("fset"))(instance, new)
+    if setter := instance.__zimt_members__.setter(name):
+        setter(instance, new)
     elif issubclass(type(instance), LocalObject):
         vars(instance)[name] = new
     elif instance.__zimt_state__[2].get(name, MISSING) is not new:  # `self.w -= step` stores the array that was there
         refuse_change(f"{instance.__zimt_state__[0].label}.{name}")
-
-
-_OBJECT_METHODS: dict[str, Any] = {"__setattr__": _set_attribute}
 
 
 class LocalObject(Instance):

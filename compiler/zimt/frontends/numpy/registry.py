@@ -42,7 +42,7 @@ def implements(*functions: Any, method: bool = False) -> Callable[[F], F]:
                 raise
             if out is not None:
                 return _store(result, out, kwargs.get("casting", "same_kind"))
-            row_major = all(x.has_row_major_order for x in leaves(args) if isinstance(x, Tracer))
+            row_major = all(x.has_row_major_order for x in leaves([args, *kwargs.values()]) if isinstance(x, Tracer))
             return _wrap(result, row_major and kwargs.get("order") != "F")
 
         names = [name_of(function) for function in functions]

@@ -78,6 +78,9 @@ class Number(Symbolic):
             raise AttributeError(f"{self.python_type.__name__!r} object has no attribute {name!r}")
         return getattr(self.concrete(), name)
 
+    def __deepcopy__(self, memo: Any) -> Number:
+        return self
+
     def __pos__(self) -> Any:
         return self
 

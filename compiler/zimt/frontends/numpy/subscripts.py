@@ -1,5 +1,6 @@
 """`x[key]` and `x[key] = new`. A basic index makes a view; index arrays gather from that view, or scatter into it."""
 
+import copy
 import math
 import operator
 from dataclasses import dataclass
@@ -126,8 +127,11 @@ def _select(x: Tracer, key: Any) -> _Selection:
 def get_item(x: Tracer, key: Any) -> Tracer | Value:
     chosen = _select(x, key)
     if not chosen.arrays:
-        keeps_array = any(item is Ellipsis for item in (key if isinstance(key, tuple) else (key,)))
-        return chosen.view if chosen.view.ndim or keeps_array else chosen.view.value
+        items = key if isinstance(key, tuple) else (key,)
+        if chosen.view.ndim == 0 and not any(item is Ellipsis for item in items):
+            return chosen.view.value
+        by_array = any(isinstance(item, Tracer) and not item.is_scalar for item in items)  # of rank 0, which copies
+        return copy.copy(chosen.view) if by_array else chosen.view
     data, mask = chosen.view.value, chosen.only_mask
     gathered = indexing.gather(data, chosen.indices()) if mask is None else selection.compress(data, mask)
     rank = gathered.rank - chosen.view.ndim + sum(map(_axes_used, chosen.arrays))
