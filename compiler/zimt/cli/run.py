@@ -1,0 +1,36 @@
+"""`zimt run`."""
+
+from argparse import Namespace
+from time import perf_counter
+
+import numpy as np
+
+import zimt
+from zimt.cli.display import duration, say, show_table, type_of
+from zimt.cli.feeds import make_feed
+from zimt.cli.files import write_outputs
+from zimt_runtime.signature import Array
+
+
+def main(options: Namespace) -> None:
+    start = perf_counter()
+    model = zimt.compile(options.model, threads=options.threads)
+    compiling = perf_counter() - start
+    feed = make_feed(model.inputs, options)
+    start = perf_counter()
+    outputs = model.run(feed)
+    running = perf_counter() - start
+    if options.output:
+        write_outputs(options.output, outputs)
+    say(f"Loaded and compiled in {duration(compiling)}; the first run took {duration(running)}.")
+    rows = [(name, type_of(array), *_statistics(array)) for name, array in outputs.items()]
+    show_table(("output", "type", "min", "mean", "max"), rows, text_columns=2)
+    if options.output:
+        say(f"Saved to {options.output}")
+
+
+def _statistics(array: Array) -> list[str]:
+    if array.size == 0:
+        return ["-"] * 3
+    with np.errstate(all="ignore"):
+        return [f"{float(value):.6g}" for value in (array.min(), array.mean(dtype=np.float64), array.max())]
