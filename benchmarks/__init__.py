@@ -1,0 +1,1 @@
+"""Races zimt against its peers, and against the machine's limits: `python -m benchmarks`."""
