@@ -1,0 +1,33 @@
+# Every target sets up what it needs in .venv.
+
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+BUILD_INPUTS := pyproject.toml $(wildcard templates/*.[ch] runtime/zimt_runtime/*.[ch])
+
+.PHONY: demo test lint bench clean
+
+demo: $(VENV)/installed-core
+	$(BIN)/zimt demo
+
+test: $(VENV)/installed-dev
+	$(BIN)/pytest -n auto $(ARGS)
+
+lint: $(VENV)/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: $(VENV)/installed-bench
+	$(BIN)/python -m benchmarks $(ARGS)
+
+clean:
+	rm -rf $(VENV) build dist runtime/zimt_runtime/*.so
+
+$(BIN)/pip:
+	$(PYTHON) -m venv $(VENV)
+
+# The install is editable, so only the C sources and the dependency lists make it stale.
+$(VENV)/installed-%: $(BUILD_INPUTS) | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable '.$(if $(filter-out core,$*),[$*])'
+	touch $@
