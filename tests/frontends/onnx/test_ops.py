@@ -36,7 +36,7 @@ WEIGHTS = {
 
 UNARY = """Abs Ceil Celu Cos Elu Erf Exp Floor Gelu HardSigmoid HardSwish Identity IsNaN LeakyRelu Log LogSoftmax Mish
     Neg Reciprocal Relu Round Selu Shape Shrink Sigmoid Sign Sin Size Softmax Softplus Softsign Sqrt Tan Tanh
-    ThresholdedRelu Transpose Flatten Trilu Dropout ArgMax ArgMin"""
+    ThresholdedRelu Transpose Flatten Trilu Dropout ArgMax ArgMin Asin Acos Atan Sinh Cosh Asinh Acosh Atanh"""
 BINARY = "Add Sub Mul Div Pow Max Min Sum Mean PRelu Equal Less LessOrEqual Greater GreaterOrEqual"
 REDUCTIONS = "Sum Prod Max Min Mean SumSquare L1 L2 LogSum LogSumExp"
 INTEGERS = "s = Mul(x, row) t = Exp(s) a = Cast<to=12>(t) u = Abs(x) b = Cast<to=12>(u)"
@@ -45,6 +45,9 @@ TRUTHS = "a = Less(x, half) b = Less(x, row)"
 # (opset, nodes that compute y from x: float[n, 3, 4])
 PROGRAMS = [
     *((21, f"y = {op}(x)") for op in UNARY.split()),
+    (21, 'y = Einsum<equation="...ij,jk->k...i">(x, matrix)'),
+    (21, 'y = Einsum<equation="bij,j">(x, row)'),
+    (21, "r = Relu(x) y = NonZero(r)"),
     *((21, f"y = {op}(x, row)") for op in BINARY.split()),
     *((21, f"{TRUTHS} y = {op}(a, b)") for op in ("And", "Or", "Xor")),
     *((21, f"{INTEGERS} y = Bitwise{op}(a, b)") for op in ("And", "Or", "Xor")),

@@ -11,6 +11,7 @@ from zimt.ops.networks import widened
 from zimt.ops.views import broadcast_to
 
 register_all(Relu=networks.relu, Sigmoid=networks.sigmoid, Softplus=networks.softplus)
+register_all(LeakyRelu=networks.leaky_relu, Elu=networks.elu)
 
 
 @op("Gelu")
@@ -18,15 +19,9 @@ def gelu(x: Value, approximate: str = "none") -> Value:
     return networks.gelu(x, choose("approximate", approximate, {"none": False, "tanh": True}))
 
 
-@op("LeakyRelu")
-@widened
-def leaky_relu(x: Value, alpha: e.Argument = 0.01) -> Value:
-    return e.select(e.less(x, 0), e.mul(x, alpha), x)
-
-
 @op("PRelu")
 def parametric_relu(x: Value, slope: Value) -> Value:
-    return leaky_relu(x, broadcast_to(e.widen(slope), x.shape))
+    return networks.leaky_relu(x, broadcast_to(e.widen(slope), x.shape))
 
 
 @op("ThresholdedRelu")
@@ -35,16 +30,10 @@ def thresholded_relu(x: Value, alpha: float = 1.0) -> Value:
     return e.select(e.less(alpha, x), x, 0)
 
 
-@op("Elu")
-@widened
-def elu(x: Value, alpha: float = 1.0) -> Value:
-    return e.select(e.less(x, 0), e.mul(e.expm1(x), alpha), x)
-
-
 @op("Selu")
 @widened
 def selu(x: Value, alpha: float = 1.67326319217681884765625, gamma: float = 1.05070102214813232421875) -> Value:
-    return e.mul(elu(x, alpha), gamma)
+    return e.mul(networks.elu(x, alpha), gamma)
 
 
 @op("Celu")

@@ -8,7 +8,7 @@ from zimt.frontends.onnx.arguments import choose, scalar
 from zimt.frontends.onnx.model import dtype_of
 from zimt.frontends.onnx.registry import op, register_all
 from zimt.graph import Value
-from zimt.ops import arithmetic
+from zimt.ops import arithmetic, transcendental
 from zimt.ops import elementwise as e
 from zimt.ops.sources import contents
 from zimt.shapes import dtypes, surely
@@ -16,6 +16,9 @@ from zimt.shapes import dtypes, surely
 register_all(Add=e.add, Sub=e.sub, Mul=e.mul, Div=e.div, Neg=e.neg, Abs=e.absolute, Sign=arithmetic.sign)
 register_all(Floor=e.floor, Ceil=e.ceil, Round=e.round_even, Sqrt=e.sqrt, Reciprocal=lambda x: e.div(1, x))
 register_all(Exp=e.exp, Expm1=e.expm1, Log=e.log, Log1p=e.log1p, Sin=e.sin, Cos=e.cos, Tan=e.tan, Tanh=e.tanh)
+register_all(Asin=transcendental.asin, Acos=transcendental.acos, Atan=transcendental.atan)
+register_all(Sinh=transcendental.sinh, Cosh=transcendental.cosh)
+register_all(Asinh=transcendental.asinh, Acosh=transcendental.acosh, Atanh=transcendental.atanh)
 register_all(Equal=e.equal, Less=e.less, LessOrEqual=e.less_equal, IsNaN=arithmetic.is_nan, Where=e.select)
 register_all(Greater=arithmetic.greater, GreaterOrEqual=arithmetic.greater_equal)
 register_all(And=e.bit_and, Or=e.bit_or, Xor=e.bit_xor, Not=e.bit_not)

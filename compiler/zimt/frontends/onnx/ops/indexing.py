@@ -4,8 +4,7 @@ from zimt.errors import ShapeError, UnsupportedError
 from zimt.frontends.onnx.arguments import choose, scalar
 from zimt.frontends.onnx.registry import op
 from zimt.graph import Value, constraints
-from zimt.ops import elementwise as e
-from zimt.ops import indexing
+from zimt.ops import indexing, matrices, searching
 from zimt.ops.indexing import axis_iota
 from zimt.ops.views import narrow, squeeze
 
@@ -57,8 +56,9 @@ def scatter_nd(data: Value, indices: Value, updates: Value, reduction: str = "no
 
 @op("Trilu")
 def triangle(x: Value, k: Value | None = None, upper: int = 1) -> Value:
-    if x.rank < 2:
-        raise ShapeError("the input must have at least two axes")
-    diagonal = e.sub(axis_iota(x.shape, x.rank - 1), axis_iota(x.shape, x.rank - 2))
-    limit = 0 if k is None else scalar(k)
-    return e.select(e.less_equal(limit, diagonal) if upper else e.less_equal(diagonal, limit), x, 0)
+    return matrices.triangle(x, 0 if k is None else scalar(k), bool(upper))
+
+
+@op("NonZero")
+def nonzero(x: Value) -> Value:
+    return searching.nonzero_table(x)

@@ -10,12 +10,13 @@ from zimt.frontends.onnx.registry import op, register_all
 from zimt.graph import Value
 from zimt.ops import elementwise as e
 from zimt.ops import networks
+from zimt.ops.einsum import einsum
 from zimt.ops.products import matmul
 from zimt.ops.reductions import mean, reduce, variance
 from zimt.ops.views import broadcast_to, expand_dims, move_axes, normalize_axis
 from zimt.shapes import dtypes
 
-register_all(MatMul=matmul)
+register_all(MatMul=matmul, Einsum=lambda *operands, equation: einsum(equation, operands))
 
 
 @op("Gemm")

@@ -8,11 +8,9 @@ from zimt.errors import ProgramError
 from zimt.frontends.onnx.arguments import Integers, choose, dims, fixed, known_dims, require_count, scalar
 from zimt.frontends.onnx.registry import op
 from zimt.graph import Value, constraints
+from zimt.ops import borders, splices
 from zimt.ops import elementwise as e
-from zimt.ops import splices
-from zimt.ops.arithmetic import clip, floor_mod
-from zimt.ops.indexing import take
-from zimt.ops.sources import iota
+from zimt.ops.arithmetic import clip
 from zimt.ops.views import from_start, narrow, normalize_axes, normalize_axis, slice_axis
 from zimt.shapes import Dim, ceil_div, dim_max, dtypes
 
@@ -76,26 +74,12 @@ def concat(*parts: Value, axis: int) -> Value:
     return splices.concat(parts, axis)
 
 
-def _edge(position: Value, size: Dim) -> Value:
-    return clip(position, 0, size - 1)
-
-
-def _wrap(position: Value, size: Dim) -> Value:
-    return floor_mod(position, e.scalar(size, dtypes.i64))
-
-
-def _reflect(position: Value, size: Dim) -> Value:
-    period = dim_max(2 * size - 2, 1)
-    phase = _wrap(position, period)
-    return e.minimum(phase, e.sub(period, phase))
-
-
 @op("Pad")
 def pad(
     x: Value, pads: Integers, value: Value | float | None = None, axes: Value | None = None, mode: str = "constant"
 ) -> Value:
     """A negative amount removes elements."""
-    source_of = choose("mode", mode, {"constant": None, "edge": _edge, "reflect": _reflect, "wrap": _wrap})
+    from_inside = choose("mode", mode, {"constant": False, "edge": True, "reflect": True, "wrap": True})
     chosen = normalize_axes(range(x.rank) if axes is None else fixed(axes, "axes"), x.rank)
     amounts = dims(pads, low=-math.inf)
     require_count("pads", amounts, 2 * len(chosen))
@@ -103,13 +87,11 @@ def pad(
     removed = added.copy()
     for axis, before, after in zip(chosen, amounts, amounts[len(chosen) :], strict=False):
         added[axis], removed[axis] = (dim_max(before, 0), dim_max(after, 0)), (dim_max(-before, 0), dim_max(-after, 0))
-    if source_of is None:
+    if not from_inside:
         return _cropped(splices.pad(x, added, scalar(value) if isinstance(value, Value) else value or 0), removed)
     x = _cropped(x, removed)
     for axis, (before, after) in enumerate(added):
-        if (before, after) != (0, 0):
-            size = x.shape[axis]
-            x = take(x, source_of(e.sub(iota(before + size + after), before), size), axis)
+        x = borders.extend(x, axis, before, after, mode)
     return x
 
 
