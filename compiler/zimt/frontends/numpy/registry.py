@@ -9,7 +9,9 @@ An implementation gets the user's arguments as they are, and converts them with 
     anything else            as it is
 """
 
+import functools
 import inspect
+import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -30,11 +32,13 @@ F = TypeVar("F", bound=Callable[..., Any])
 def implements(*functions: Any, method: bool = False) -> Callable[[F], F]:
     """Register a function for each of `np.sum`, `np.linalg.norm`, `np.add.reduce` or a name like "ndarray.T".
 
-    With `method`, it is also the array method that is named like the first. The keyword `out` is handled here.
+    With `method`, it is also the array method that is named like the first. The argument `out` is handled here.
     """
 
     def register(implementation: F) -> F:
         def run(*args: Any, out: Any = None, **kwargs: Any) -> Any:
+            if len(args) > 1 and (place := _place_of_out(implementation)) < len(args):
+                out, args = args[place], (*args[:place], None, *args[place + 1 :])
             try:
                 result = implementation(*args, **kwargs)
             except TypeError:
@@ -76,6 +80,12 @@ def elementwise(ufunc: np.ufunc, name: str | None = None) -> Callable[[F], F]:
         return implementation
 
     return register
+
+
+@functools.cache
+def _place_of_out(function: Callable[..., Any]) -> int:
+    names = list(inspect.signature(function).parameters)
+    return names.index("out") if "out" in names else sys.maxsize
 
 
 def _require_known_parameters(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
