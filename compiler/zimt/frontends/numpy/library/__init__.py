@@ -1,5 +1,19 @@
-"""NumPy's functions, written on graph values. Importing a module registers the functions in it."""
+"""NumPy's functions, written on graph values. Importing a module registers the functions in it.
 
-from zimt.frontends.numpy.library import creation, products, reductions, shaping, ufuncs
+A parameter named `out` only holds that argument's place in NumPy's signature: the registry stores the result.
+"""
 
-__all__ = ["creation", "products", "reductions", "shaping", "ufuncs"]
+from zimt.frontends.numpy.library import (  # noqa: F401
+    creation,
+    introspection,
+    joining,
+    picking,
+    pointwise,
+    products,
+    reductions,
+    series,
+    shaping,
+    sorting,
+    statistics,
+    ufuncs,
+)
