@@ -5,7 +5,7 @@
 
 #include "zimt_host.h"
 
-enum { SCRATCH_ALIGNMENT = 128 };
+enum { SCRATCH_ALIGNMENT = 128, TASKS_PER_THREAD = 16 };
 
 typedef struct {
     zimt_call call;
@@ -20,10 +20,11 @@ typedef struct {
 } run;
 
 typedef struct {
-    zimt_task task;
+    const zimt_grid *grid;
     const int64_t *arguments;
     char *scratch;
     int64_t scratch_stride;
+    int64_t row_parts, column_parts;
 } launched;
 
 static int64_t item_size(int64_t dtype) { return dtype & 0xff; }
@@ -73,23 +74,40 @@ static void *place_output(zimt_call *call, int64_t position, const int64_t *size
     return output->data;
 }
 
+static int64_t lesser(int64_t a, int64_t b) { return a < b ? a : b; }
+static int64_t parts_of(int64_t total, int64_t part) { return (total + part - 1) / part; }
+
 static void run_task(void *closure, int64_t index, int64_t worker) {
     const launched *kernel = closure;
-    kernel->task(kernel->arguments, index, kernel->scratch + worker * kernel->scratch_stride);
+    const zimt_grid *grid = kernel->grid;
+    int64_t row = index / kernel->column_parts, column = index % kernel->column_parts;
+    int64_t step = grid->column_multiple, steps = parts_of(grid->columns, step);
+    grid->task(kernel->arguments, kernel->scratch + worker * kernel->scratch_stride,
+               grid->rows * row / kernel->row_parts, grid->rows * (row + 1) / kernel->row_parts,
+               steps * column / kernel->column_parts * step,
+               lesser(steps * (column + 1) / kernel->column_parts * step, grid->columns));
 }
 
-static void launch(zimt_call *call, zimt_task task, const int64_t *arguments, int64_t count, int64_t scratch_bytes) {
+static void launch(zimt_call *call, const zimt_grid *grid, const int64_t *arguments) {
     run *self = (run *)call;
-    int64_t workers = count < call->threads ? count : call->threads;
-    int64_t stride = (scratch_bytes + SCRATCH_ALIGNMENT - 1) / SCRATCH_ALIGNMENT * SCRATCH_ALIGNMENT;
-    if (workers * stride > self->scratch_bytes) {
+    int64_t cells = grid->rows * grid->columns;
+    if (cells <= 0) return;
+    launched kernel = {grid, arguments, NULL, parts_of(grid->scratch_bytes, SCRATCH_ALIGNMENT) * SCRATCH_ALIGNMENT, 1, 1};
+    if (call->threads > 1 && cells >= 2 * grid->grain) {
+        int64_t wanted = lesser(cells / grid->grain, call->threads * TASKS_PER_THREAD);
+        if (wanted > call->threads) wanted -= wanted % call->threads;
+        kernel.row_parts = lesser(wanted, grid->rows);
+        kernel.column_parts = lesser(parts_of(wanted, kernel.row_parts), parts_of(grid->columns, grid->column_multiple));
+    }
+    int64_t count = kernel.row_parts * kernel.column_parts, workers = lesser(count, call->threads);
+    if (workers * kernel.scratch_stride > self->scratch_bytes) {
         release(call, self->scratch);
-        self->scratch = allocate(call, self->scratch_bytes = workers * stride);
+        self->scratch = allocate(call, self->scratch_bytes = workers * kernel.scratch_stride);
     }
     if (failed(call)) return;
-    launched kernel = {task, arguments, stride ? self->scratch : (char *)self, stride};
+    kernel.scratch = self->scratch ? self->scratch : (char *)self;
     if (workers > 1) self->context->parallel_for(self->context->user, workers, run_task, &kernel, count);
-    else for (int64_t index = 0; index < count; index++) run_task(&kernel, index, 0);
+    else grid->task(arguments, kernel.scratch, 0, grid->rows, 0, grid->columns);
 }
 
 static int64_t stride_of(const zimt_tensor *tensor, int64_t axis) {

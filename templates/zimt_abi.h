@@ -55,14 +55,26 @@ typedef struct zimt_context {
 } zimt_context;
 
 typedef struct zimt_call zimt_call;
-typedef void (*zimt_task)(const int64_t *arguments, int64_t index, void *scratch);
+
+/* Works on a rectangle of a kernel's grid, with scratch memory that no other thread uses meanwhile. */
+typedef void (*zimt_task)(const int64_t *arguments, void *scratch, int64_t first_row, int64_t end_row,
+                          int64_t first_column, int64_t end_column);
+
+/* A kernel's results do not depend on how its grid is cut. */
+typedef struct zimt_grid {
+    zimt_task task;
+    int64_t rows, columns;
+    int64_t column_multiple; /* columns are cut only at multiples of this */
+    int64_t grain;           /* the fewest cells that are worth handing to another thread */
+    int64_t scratch_bytes;
+} zimt_grid;
 
 /* One run, as generated code sees it. After a failure the services do nothing, and give NULL for memory. */
 struct zimt_call {
     const zimt_tensor *inputs;
     void *const *weights;
     int64_t threads;
-    void (*launch)(zimt_call *call, zimt_task task, const int64_t *arguments, int64_t count, int64_t scratch_bytes);
+    void (*launch)(zimt_call *call, const zimt_grid *grid, const int64_t *arguments);
     void *(*allocate)(zimt_call *call, int64_t bytes);
     void (*release)(zimt_call *call, void *memory);
     void *(*place_output)(zimt_call *call, int64_t position, const int64_t *sizes);

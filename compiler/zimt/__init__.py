@@ -1,1 +1,64 @@
-"""zimt: a tensor graph compiler."""
+"""zimt: a tensor graph compiler. Everything heavy is imported on first use."""
+
+import importlib
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from zimt.errors import ZimtError
+
+if TYPE_CHECKING:
+    from zimt import nn
+    from zimt.driver.model import CompiledModel
+    from zimt.frontends.numpy.control import cond, scan, while_loop
+
+__all__ = ["ZimtError", "compile", "cond", "jit", "nn", "scan", "while_loop"]
+
+_CONTROL_FLOW = ("cond", "scan", "while_loop")
+
+
+def jit(
+    function: Callable[..., Any] | None = None,
+    *,
+    static_argnames: str | Sequence[str] = (),
+    target: str = "cpu",
+    cpu: str = "native",
+    threads: int | None = None,
+) -> Any:
+    """Compile a NumPy function on its first call. One compilation serves every size."""
+    if function is None:
+        return partial(jit, static_argnames=static_argnames, target=target, cpu=cpu, threads=threads)
+    from zimt.driver.jit import jit_function
+    from zimt.driver.options import Options
+
+    names = [static_argnames] if isinstance(static_argnames, str) else static_argnames
+    return jit_function(function, Options(target, cpu, threads), names)
+
+
+def compile(
+    source: Any,
+    *,
+    inputs: Sequence[str] | None = None,
+    shapes: Mapping[str, int | tuple[int, int]] | None = None,
+    target: str = "cpu",
+    cpu: str = "native",
+    threads: int | None = None,
+) -> "CompiledModel":
+    """Compile an ONNX model (a path, `hf://OWNER/REPO/FILE` or a ModelProto), or a function of typed `inputs`.
+
+    `shapes` fixes a named dim, or bounds it with a pair (least, most).
+    """
+    from zimt.driver.model import CompiledModel
+    from zimt.driver.options import Options
+    from zimt.driver.sources import open_source
+
+    options = Options(target, cpu, threads)
+    return CompiledModel(open_source(source, inputs), options, shapes or {})
+
+
+def __getattr__(name: str) -> Any:
+    if name in _CONTROL_FLOW:
+        return getattr(importlib.import_module("zimt.frontends.numpy.control"), name)
+    if name == "nn":
+        return importlib.import_module("zimt.nn")
+    raise AttributeError(f"module 'zimt' has no attribute {name!r}")

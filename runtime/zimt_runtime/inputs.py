@@ -18,11 +18,15 @@ def conform(given: Any, port: Port) -> Array:
     except (ValueError, TypeError, RuntimeError) as error:
         raise InputError(f"{port.name}: this {type(given).__name__} is not an array: {error}") from None
     if array.ndim != len(port.sizes):
-        raise InputError(f"{port.name}: the rank is {array.ndim} (shape {list(array.shape)}), but this model takes {port}")
+        raise InputError(
+            f"{port.name}: the rank is {array.ndim} (shape {list(array.shape)}), but this model takes {port}"
+        )
     if port.written and not (isinstance(given, np.ndarray) and array.flags.writeable and array.dtype == port.dtype):
         raise InputError(f"{port.name} is written to, so it must be a writable {port.dtype} array")
     if array.dtype != port.dtype and not _casts_without_loss(array, port.dtype, typed=hasattr(given, "dtype")):
-        raise InputError(f"{port.name}: {array.dtype} does not cast without loss to {port.dtype}, which this model takes")
+        raise InputError(
+            f"{port.name}: {array.dtype} does not cast without loss to {port.dtype}, which this model takes"
+        )
     array = np.require(array, port.dtype, "CA")
     return array if array.dtype.type is port.dtype.type else array.view(port.dtype)
 

@@ -1,7 +1,8 @@
 """Arrays on the native allocator. Their memory is recycled when their last reference dies."""
 
+import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -13,6 +14,7 @@ from zimt_runtime.signature import Array
 
 # Below this many bytes NumPy's own allocator is quicker, and touches no fresh pages.
 _RECYCLED_FROM = 64 << 10
+_ALIGNMENT = 64
 
 
 def adopt(memory: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
@@ -35,3 +37,11 @@ def allocator(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Callable[[], Arra
         return ndarray(shape, dtype, buffer(collected(memory, release), size))
 
     return recycled
+
+
+def permanent_arrays(types: Sequence[tuple[tuple[int, ...], np.dtype[Any]]]) -> list[Array]:
+    """Aligned arrays that follow each other in one block. NumPy asks for huge pages for a large one."""
+    sizes = [-(-math.prod(shape) * dtype.itemsize // _ALIGNMENT) * _ALIGNMENT for shape, dtype in types]
+    block = np.empty(sum(sizes) + _ALIGNMENT, np.uint8)
+    starts = itertools.accumulate(sizes, initial=-block.ctypes.data % _ALIGNMENT)
+    return [np.ndarray(shape, dtype, block, start) for (shape, dtype), start in zip(types, starts, strict=False)]

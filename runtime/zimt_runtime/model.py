@@ -39,17 +39,19 @@ class Model:
         return results[0] if len(results) == 1 else results
 
     def _call(self, inputs: Inputs) -> Outputs:
-        outputs = self._executable.repeat(inputs)
+        outputs = self._repeat(inputs)
         if outputs is None:
-            ports = self._executable.signature.inputs
-            arrays = tuple(map(conform, inputs, ports))
-            outputs = self._run_conformed(arrays)
-            for given, array, port in zip(inputs, arrays, ports, strict=True):
+            arrays = tuple(map(conform, inputs, self.inputs))
+            outputs = self._run(arrays)
+            for given, array, port in zip(inputs, arrays, self.inputs, strict=True):
                 if port.written and array is not given:
                     np.copyto(given, array)
         return outputs
 
-    def _run_conformed(self, inputs: Inputs) -> Outputs:
+    def _repeat(self, inputs: Inputs) -> Outputs | None:
+        return self._executable.repeat(inputs)
+
+    def _run(self, inputs: Inputs) -> Outputs:
         return self._executable.run(inputs)
 
     def __repr__(self) -> str:

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import cffi
-
 import zimt_templates
 
 _TEMPLATES = Path(zimt_templates.__file__).parent

@@ -80,8 +80,7 @@ def _literal(value: Any, type: Type) -> str:
         return f"0x{struct.pack('>d', value).hex()}"
     if type.dtype.kind == "b":
         return "true" if value else "false"
-    half_range = 1 << (_bits(type) - 1)
-    return str((value + half_range) % (2 * half_range) - half_range)
+    return str(value)
 
 
 class _FunctionPrinter:
@@ -225,6 +224,10 @@ class _FunctionPrinter:
     def print_mask_bits(self, op: Op, mask: Val) -> str:
         bits = f"bitcast {self.typed(mask)} to i{mask.lanes}"
         return bits if mask.lanes == 64 else f"zext i{mask.lanes} {self.temporary(bits)} to i64"
+
+    def print_bits_mask(self, op: Op, bits: Val) -> str:
+        lanes = op.results[0].lanes
+        return f"bitcast i{lanes} {self.temporary(f'trunc {self.typed(bits)} to i{lanes}')} to <{lanes} x i1>"
 
     # Memory
 

@@ -14,7 +14,14 @@ from zimt.shapes import dtypes
 from zimt.shapes.dtypes import DType
 
 _RIGHT_IDENTITY = {"add": 0, "sub": 0, "mul": 1, "div": 1, "shl": 0, "shr": 0, "or": 0}
-_ON_INDICES = {"add": operator.add, "sub": operator.sub, "mul": operator.mul, "lt": operator.lt, "le": operator.le}
+_ON_INDICES = {
+    "add": operator.add,
+    "sub": operator.sub,
+    "mul": operator.mul,
+    "and": operator.and_,
+    "lt": operator.lt,
+    "le": operator.le,
+}
 
 
 @dataclass(slots=True)
@@ -40,7 +47,7 @@ class FunctionBuilder:
         self._scopes = [_Scope(self.function.body, 0, {})]
         self._constants: dict[Hashable, Val] = {}
 
-    def helper(self, name: str, params: Sequence[Type], build: Callable[..., None]) -> Function:
+    def helper(self, name: str, params: Sequence[Type], build: Callable[..., object]) -> Function:
         """A function that the module holds once. `build` takes its builder and its parameters."""
         if name not in self.module.functions:
             builder = FunctionBuilder(self.module, self.target, name, params)
@@ -53,7 +60,10 @@ class FunctionBuilder:
         def exact(number: Any) -> Any:
             if type.dtype.kind == "f":
                 return float(type.dtype.type(number))
-            return bool(number) if type.dtype.kind == "b" else int(number)
+            if type.dtype.kind == "b":
+                return bool(number)
+            least = -(1 << (8 * type.dtype.itemsize - 1)) * (type.dtype.kind == "i")
+            return (int(number) - least) % (1 << 8 * type.dtype.itemsize) + least
 
         value = tuple(map(exact, value)) if isinstance(value, tuple) else exact(value)
         key = (repr(value), type)  # repr tells -0.0 from 0.0
@@ -63,6 +73,9 @@ class FunctionBuilder:
 
     def index(self, value: Operand) -> Val:
         return value if isinstance(value, Val) else self.constant(value)
+
+    def null(self) -> Val:
+        return self.constant(0, BYTES)
 
     def iota(self, lanes: int, dtype: DType = dtypes.i64) -> Val:
         return self.constant(tuple(range(lanes)) if lanes > 1 else 0, Type(dtype, lanes))
@@ -86,9 +99,7 @@ class FunctionBuilder:
         for scope in self._scopes[floor:]:
             if key in scope.known:
                 return scope.known[key]
-        # A division stays under the loop that shows its divisor is not 0.
-        may_trap = opcode in ("div", "rem") and type.dtype.kind != "f" and operands[1].constant is None
-        scope = self._scopes[-1 if may_trap else max(floor, self._scopes[-1].ceiling)]
+        scope = self._scopes[max(floor, self._scopes[-1].ceiling)]
         result = scope.known[key] = Val(self, type, scope.block)
         scope.block.ops.append(Op(opcode, operands, (result,), detail))
         return result
@@ -133,7 +144,10 @@ class FunctionBuilder:
         return vector if vector.lanes == 1 else combine(self.extract(vector, 0), self.extract(vector, 1))
 
     def first_lanes(self, count: Val, lanes: int) -> Val:
-        """A mask of the lanes below `count`, which must fit 32 bits."""
+        """A mask of the lanes below `count`, which is not negative."""
+        count = count.at_most(lanes)
+        if self.target.avx512 and lanes < 64:
+            return self.pure("bits_mask", Type(dtypes.boolean, lanes), (self.constant(1) << count) - 1)
         return self.iota(lanes, dtypes.i32) < count.to(dtypes.i32)
 
     def offset(self, pointer: Val, elements: Operand) -> Val:
@@ -168,6 +182,13 @@ class FunctionBuilder:
     def load_word(self, words: Val, position: int, type: Type) -> Val:
         """A field of a record whose fields all take 8 bytes."""
         return self.effect("load", type, words.bitcast(dtypes.i64) + position)
+
+    def argument_word(self, words: Val, position: int, type: Type) -> Val:
+        """As `load_word`, but at the top of the function, so that all of it may use the value."""
+        body = self.function.body
+        address, result = Val(self, words.type, body), Val(self, type, body)
+        body.ops[:0] = Op("offset", (words, self.constant(position)), (address,)), Op("load", (address,), (result,))
+        return result
 
     def gather(self, pointer: Val, offsets: Val, mask: Val | None = None) -> Val:
         return self.effect("gather", Type(pointer.dtype, offsets.lanes), pointer, offsets, mask)

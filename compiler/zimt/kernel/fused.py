@@ -100,7 +100,9 @@ class Kernel:
         changed = {axis: index for axis, index in (indices or {}).items() if index != axis.dim}
         stores = self.stores
         if changed or swap:
-            roots = rewrite([root for store in stores for root in store], Substitution(changed) if changed else None, swap)
+            roots = rewrite(
+                [root for store in stores for root in store], Substitution(changed) if changed else None, swap
+            )
             stores = tuple(map(Store, roots[::2], roots[1::2]))
         return Kernel(self.style, self.axes if axes is None else tuple(axes), stores)
 
@@ -109,14 +111,20 @@ class Kernel:
         kept = Kernel(self.style, self.axes, tuple(store for store in self.stores if store.buffer in buffers))
         if self.style is Style.SCATTER or any(expr.form in (Form.REDUCE, Form.ANCHOR) for expr in kept.exprs):
             return kept
-        return kept if self.style is Style.MAP else Kernel(Style.REDUCE if self.inner else Style.MAP, self.axes, kept.stores)
+        return (
+            kept
+            if self.style is Style.MAP
+            else Kernel(Style.REDUCE if self.inner else Style.MAP, self.axes, kept.stores)
+        )
 
     def with_buffers(self, buffers: Mapping[Buffer, Buffer]) -> Kernel:
         return self.rewritten(swap=lambda old: load(buffers[old.detail], *old.dims) if old.form is Form.LOAD else old)
 
     def regrouped(self, groups: Sequence[Sequence[Axis]]) -> Kernel:
         """With one axis for each group of axes, in that order."""
-        axes = new_axes([(product(axis.extent for axis in group), any(axis.inner for axis in group)) for group in groups])
+        axes = new_axes(
+            [(product(axis.extent for axis in group), any(axis.inner for axis in group)) for group in groups]
+        )
         indices: dict[Axis, Dim] = {}
         for merged, group in zip(axes, groups, strict=True):
             indices.update(zip(group, unflatten(merged.dim, [axis.extent for axis in group]), strict=True))
@@ -127,7 +135,7 @@ class Kernel:
         dims = set(self.dims)
         groups: list[list[Axis]] = []
         for axis in self.axes:
-            if groups and groups[-1][-1].inner == axis.inner and all(_joins(d, groups[-1][-1], axis) for d in dims):
+            if groups and groups[-1][-1].inner == axis.inner and all(joins(d, groups[-1][-1], axis) for d in dims):
                 groups[-1].append(axis)
             else:
                 groups.append([axis])
@@ -145,7 +153,11 @@ class Kernel:
             at = kernel.axes.index(divided)
             extents[at : at + 1] = (divided.extent // low, divided.inner), (low, divided.inner)
             axes = new_axes(extents)
-            indices = [axis.dim for axis in axes[:at]], [axes[at].dim * low + axes[at + 1].dim], [a.dim for a in axes[at + 2 :]]
+            indices = (
+                [axis.dim for axis in axes[:at]],
+                [axes[at].dim * low + axes[at + 1].dim],
+                [a.dim for a in axes[at + 2 :]],
+            )
             kernel = kernel.rewritten(axes, dict(zip(kernel.axes, [i for run in indices for i in run], strict=True)))
         return kernel
 
@@ -177,7 +189,7 @@ def new_axes(extents: Sequence[tuple[Dim, bool]]) -> tuple[Axis, ...]:
     return tuple(Axis.of(f"{'ir'[inner]}{at}", extent, inner) for at, (extent, inner) in enumerate(extents))
 
 
-def _joins(dim: Dim, slow: Axis, fast: Axis) -> bool:
+def joins(dim: Dim, slow: Axis, fast: Axis) -> bool:
     """Whether the dim sees the two axes only as slow * extent + fast."""
     if any(isinstance(atom, Indirect) for atom in atoms_of(dim)):
         # What an index from data depends on is judged by its own dims.

@@ -1,12 +1,12 @@
 """Kernel IR: structured SSA with explicit vectors. Every decision is made by the time it is printed.
 
 Pure ops
-    add sub mul div rem neg      integer div and rem truncate, and may trap
+    add sub mul div rem neg      integer div and rem truncate; the divisor is never 0, nor a signed -1
     and or xor shl shr           shr is arithmetic on signed types; counts are below the width
     eq ne lt le select           ne is true for NaN, the others false
     abs sqrt fma floor ceil trunc round
     convert bitcast splat shuffle extract
-    mask_bits                    a bool vector as the low bits of a u64
+    mask_bits bits_mask          a bool vector as the low bits of an integer, and back
     from_half to_half            float16 bits and float32, on targets that convert them
     scale lookup                 x * 2**floor(n), and table[index % len(table)]; on whole AVX-512 registers
     mantissa exponent            in [1, 2) or NaN below 0, and floor(log2(abs(x))); on whole AVX-512 registers
@@ -143,6 +143,22 @@ class Val:
     def at_most(self, high: Operand) -> Val:
         return (self > high).select(high, self)
 
+    def parts(self, size: Operand) -> Val:
+        """How many parts of a positive size cover this count."""
+        if isinstance(size, Val) and size.constant is not None:
+            size = size.constant
+        if self.constant is not None and not isinstance(size, Val):
+            return self.builder.constant(-(-self.constant // size))
+        return (self + (size - 1)).unsigned_div(size)
+
+    def unsigned_div(self, divisor: Operand) -> Val:
+        """Of indices that are not negative, which is quicker."""
+        a, b = (x.bitcast(dtypes.u64) for x in self.builder.unify(self, divisor))
+        return (a // b).bitcast(dtypes.i64)
+
+    def round_up(self, multiple: int) -> Val:
+        return self.parts(multiple) * multiple
+
     def to(self, dtype: DType) -> Val:
         """C's conversion. A float that is out of an integer type's range gives some value."""
         if dtype == self.dtype:
@@ -150,7 +166,11 @@ class Val:
         return self.ne(0) if dtype == dtypes.boolean else self.builder.pure("convert", Type(dtype, self.lanes), self)
 
     def bitcast(self, dtype: DType) -> Val:
-        return self if dtype == self.dtype else self.builder.pure("bitcast", self.type._replace(dtype=dtype), self)
+        if dtype == self.dtype:
+            return self
+        if isinstance(self.constant, int) and dtype.kind in "iu":
+            return self.builder.constant(self.constant, self.type._replace(dtype=dtype))
+        return self.builder.pure("bitcast", self.type._replace(dtype=dtype), self)
 
     def any(self) -> Val:
         return self if self.lanes == 1 else self.builder.pure("mask_bits", Type(dtypes.u64), self).ne(0)

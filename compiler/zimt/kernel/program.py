@@ -69,10 +69,16 @@ class Program:
     inputs: list[Buffer]
     outputs: list[Buffer]
     steps: list[Step]
+    layouts: dict[Buffer, tuple[tuple[int, ...], int]]  # of the inputs that are not row-major
+    written: set[Buffer]  # the inputs that it changes
 
     @property
     def launches(self) -> list[Launch]:
         return [step for step in all_steps(self.steps) if isinstance(step, Launch)]
+
+    @property
+    def weight_bytes(self) -> int:
+        return sum(b.data.nbytes for b in {b for step in self.steps for b in step.buffers} if b.data is not None)
 
     @property
     def kernels(self) -> dict[Kernel, list[Launch]]:
@@ -81,6 +87,10 @@ class Program:
         for launch in self.launches:
             kernels.setdefault(launch.kernel, []).append(launch)
         return kernels
+
+
+def byte_size(buffer: Buffer) -> Dim:
+    return buffer.type.size * buffer.type.dtype.itemsize
 
 
 def all_steps(steps: list[Step]) -> Iterator[Step]:

@@ -23,7 +23,9 @@ def fuse(graph: Graph) -> Program:
     outputs = [dense_buffer(name, value.type) for name, value in zip(graph.output_names, graph.outputs, strict=True)]
     steps = _Partition(graph, inputs, itertools.count()).into(outputs)
     _drop_unread_stores(steps, {*inputs, *outputs})
-    return Program(graph.constraints, inputs, outputs, steps)
+    written = {inputs[graph.inputs.index(node.inputs[0])] for node in graph.nodes if node.op.kind is Kind.WRITE}
+    layouts = {inputs[position]: (order, dense) for position, (order, dense) in graph.layouts.items()}
+    return Program(graph.constraints, inputs, outputs, steps, layouts, written)
 
 
 def _input_buffer(value: Value, position: int, layout: Layout | None) -> Buffer:
@@ -59,7 +61,11 @@ class _Partition:
                 self._host_step(node)
             elif node.op.kind not in (Kind.WRITE, Kind.SOURCE) and node.output in self.stored:
                 self._compute(node)
-        writes = [(node.inputs[1], self.buffers[node.inputs[0]], node.op) for node in self.graph.nodes if isinstance(node.op, Write)]
+        writes = [
+            (node.inputs[1], self.buffers[node.inputs[0]], node.op)
+            for node in self.graph.nodes
+            if isinstance(node.op, Write)
+        ]
         moves = [(value, buffer) for value, buffer in results if self.buffers.get(value) is not buffer]
         if carried:
             writes += [(value, buffer, Write((0,) * value.rank, (1,) * value.rank)) for value, buffer in moves]
@@ -76,7 +82,7 @@ class _Partition:
             if self.buffers.get(value) in targets:
                 self.buffers[value] = self._copy(value, self._temporary(value))
         for value, buffer, region in writes:
-            stage = Stage(self.buffers)
+            stage = Stage(self.buffers, self.readers)
             self._add(stage.copy(value, buffer, region), stage, overwrites=True)
 
     def _scatters_in_place(self, value: Value, buffer: Buffer) -> bool:
@@ -97,7 +103,7 @@ class _Partition:
 
     def _copy(self, value: Value, target: Buffer) -> Buffer:
         if self.buffers.get(value) is not target:
-            stage = Stage(self.buffers)
+            stage = Stage(self.buffers, self.readers)
             self._add(stage.copy(value, target), stage)
         return target
 
@@ -105,7 +111,7 @@ class _Partition:
         target = self._home(node.output)
         if isinstance(node.op, Scatter):
             self._copy(node.inputs[0], target)
-        stage = Stage(self.buffers)
+        stage = Stage(self.buffers, self.readers)
         self._add(stage.compute(node, target), stage, overwrites=isinstance(node.op, Scatter))
         self.buffers[node.output] = target
 
@@ -134,7 +140,7 @@ class _Partition:
 
     def _flush(self) -> None:
         for group in self.grouping.groups:
-            self.steps.append(Launch(group.kernel, tuple(str(origin) for origin in group.origins if origin.op)))
+            self.steps.append(Launch(group.kernel, tuple(origin.op for origin in group.origins if origin.op)))
         self.grouping = Grouping()
 
 

@@ -3,8 +3,8 @@
 from collections import defaultdict
 
 from zimt.kernel.expr import Buffer
-from zimt.kernel.program import Arena, Bind, Control, Launch, Program, Step
-from zimt.shapes import Dim, evaluate, symbols_of
+from zimt.kernel.program import Arena, Bind, Control, Launch, Program, Step, byte_size
+from zimt.shapes import evaluate, symbols_of
 
 _TYPICAL_SIZE = 61  # stands for every symbol when sizes are compared
 
@@ -12,10 +12,6 @@ _TYPICAL_SIZE = 61  # stands for every symbol when sizes are compared
 def plan_memory(program: Program) -> Program:
     _plan(program.steps, {*program.inputs, *program.outputs})
     return program
-
-
-def byte_size(buffer: Buffer) -> Dim:
-    return buffer.type.size * buffer.type.dtype.itemsize
 
 
 def _typical_bytes(buffer: Buffer) -> int:

@@ -48,7 +48,9 @@ def simplify_slice(node: Node) -> Value | None:
         return x
     if isinstance(inner, Slice):
         steps = [a * b for a, b in zip(inner.steps, outer.steps, strict=True)]
-        return views.strided_slice(x.operands[0], views.strided(inner.starts, inner.steps, outer.starts), steps, outer.shape)
+        return views.strided_slice(
+            x.operands[0], views.strided(inner.starts, inner.steps, outer.starts), steps, outer.shape
+        )
     if isinstance(inner, UpdateSlice) and outer == Slice(inner.starts, inner.steps, x.operands[1].shape):
         return x.operands[1]
     return None

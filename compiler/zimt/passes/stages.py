@@ -1,6 +1,6 @@
 """Turns each stored value into a stage: a kernel of its own, with its inlined producers as one expression."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -9,13 +9,14 @@ from zimt.graph import Graph, Kind, Node, Operand, Origin, Value
 from zimt.kernel import expr
 from zimt.kernel.expr import Axis, Buffer, Expr, Form
 from zimt.kernel.fused import Kernel, Store, Style, new_axes
+from zimt.ops.elementwise import Elementwise
 from zimt.ops.indexing import Scatter, checked_positions
 from zimt.ops.products import Attention, Matmul
 from zimt.ops.reductions import Reduce, Scan, Sort
 from zimt.ops.sources import Constant, constant_array
 from zimt.ops.splices import Write
 from zimt.ops.views import replaced, strided
-from zimt.shapes import Shape, TensorType
+from zimt.shapes import Shape, TensorType, dtypes
 from zimt.shapes.types import dot, row_major_strides
 
 
@@ -37,8 +38,8 @@ def _space(shape: Shape, inner: Sequence[int] = ()) -> tuple[tuple[Axis, ...], S
 class Stage:
     """Builds the kernel for one value. `buffers` holds the values that are in memory already."""
 
-    def __init__(self, buffers: dict[Value, Buffer]) -> None:
-        self.buffers = buffers
+    def __init__(self, buffers: dict[Value, Buffer], readers: Mapping[Value, int]) -> None:
+        self.buffers, self.readers = buffers, readers
         self.origins: dict[Origin, None] = {}
         self._elements: dict[tuple[Value, Shape], Expr] = {}
 
@@ -59,9 +60,23 @@ class Stage:
             return element_of(self.buffers[value], index)
         assert value.producer
         operands = self._operands(value.producer)
-        element = value.producer.op.element(index, *operands)
+        element = self._multiply_add(value, index) or value.producer.op.element(index, *operands)
         self.origins[value.producer.origin] = None
         return element
+
+    def _multiply_add(self, total: Value, index: Shape) -> Expr | None:
+        """Contracts only a product that nothing else reads, so that `p - max(p)` stays exactly 0 at the peak."""
+        if total.op not in (Elementwise("add"), Elementwise("sub")) or total.dtype not in (dtypes.f32, dtypes.f64):
+            return None
+        for side, term in enumerate(total.operands):
+            if term.op == Elementwise("mul") and self.readers[term] == 1 and term not in self.buffers:
+                parts = [self.read(x, index) for x in (*term.operands, total.operands[1 - side])]
+                if total.op.name == "sub":
+                    negated = 0 if side else 2
+                    parts[negated] = expr.apply("neg", total.dtype, parts[negated])
+                self.origins[term.producer.origin] = None  # type: ignore[union-attr]
+                return expr.apply("fma", total.dtype, *parts)
+        return None
 
     def _operands(self, node: Node) -> list[Operand]:
         return [Operand(x.type, partial(self.read, x), partial(_describe, x, node)) for x in node.inputs]
@@ -123,7 +138,9 @@ def _product(op: Matmul | Attention, target: Buffer, a: Operand, b: Operand, *re
     else:
         values, *extras = rest
         key = Axis.of("key", b.shape[-1], True).dim
-        score = _apply_scalar_graph(op.score, [expr.placeholder("product", a.dtype, key), *(x[(*batch, row, key)] for x in extras)])
+        score = _apply_scalar_graph(
+            op.score, [expr.placeholder("product", a.dtype, key), *(x[(*batch, row, key)] for x in extras)]
+        )
         parts = a[(*batch, row, depth)], b[(*batch, depth, key)], values[(*batch, key, column)], score
         style, anchor = Style.ATTENTION, expr.make(Form.ANCHOR, a.dtype, "attention", parts, (depth, key))
     return Kernel(style, axes, (Store(element_of(target, index), anchor),))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -74,3 +75,4 @@ class OnnxModel:
     opset: int
     inputs: tuple[Input, ...]
     graph: OnnxGraph
+    data_files: frozenset[Path]  # of its external data

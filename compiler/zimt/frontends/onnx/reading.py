@@ -117,12 +117,14 @@ def _input(info: ValueInfoProto) -> Input:
 class _Reader:
     def __init__(self, path: Path | None) -> None:
         self.path = path
+        self.data_files: set[Path] = set()
 
     def model(self, model: ModelProto, spans: Mapping[int, Span]) -> OnnxModel:
         if not model.graph.output:
             raise ModelFileError("there is no graph with outputs, so this is truncated or is not an ONNX model")
         opset, graph = _opset(model), self.graph(model.graph, spans)
-        return OnnxModel(opset, tuple(_input(x) for x in model.graph.input if x.name not in graph.weights), graph)
+        inputs = tuple(_input(x) for x in model.graph.input if x.name not in graph.weights)
+        return OnnxModel(opset, inputs, graph, frozenset(self.data_files))
 
     def graph(self, graph: GraphProto, spans: Mapping[int, Span]) -> OnnxGraph:
         weights = {_text(x.name): self.tensor(x, spans.get(number)) for number, x in enumerate(graph.initializer)}
@@ -176,6 +178,7 @@ class _Reader:
             raise ModelFileError(f"the external data file {location} is a link that leaves the model's folder")
         if not file.is_file():
             raise ModelFileError(f"the external data file {file} is missing")
+        self.data_files.add(file)
         entries = _external_data(tensor)
         return _load(tensor, file, Span(int(entries.get("offset", 0)), int(entries.get("length", _bytes(tensor)))))
 

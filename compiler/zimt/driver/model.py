@@ -1,0 +1,111 @@
+"""What `zimt.compile` returns."""
+
+import gc
+import threading
+from collections.abc import Mapping
+from typing import NamedTuple, TypeAlias
+
+from zimt.driver.options import Options
+from zimt.driver.pipeline import build, partition
+from zimt.driver.sources import Binding, Source
+from zimt.errors import ZimtError
+from zimt.shapes import Constraints, evaluate, symbols_of
+from zimt_runtime.errors import MismatchError
+from zimt_runtime.executable import Executable, Inputs, Outputs
+from zimt_runtime.model import Model
+
+Shapes: TypeAlias = Mapping[str, int | tuple[int, int]]
+
+_COLLECT_FROM_BYTES = 16 << 20
+_MAX_VARIANTS = 64
+
+
+class _Variant(NamedTuple):
+    executable: Executable
+    binding: Binding
+
+
+class CompiledModel(Model):
+    """One compilation serves every size, with two named dims that meet in a broadcast taken as equal.
+
+    A call where one of them is 1 and the other is not compiles that variant.
+    """
+
+    def __init__(self, source: Source, options: Options, shapes: Shapes) -> None:
+        self._source, self._options, self._shapes = source, options, dict(shapes)
+        self._compiling = threading.Lock()
+        self.compilations = 0
+        self._variants = [self._compile({})]  # the general one comes first
+        super().__init__(self._variants[0].executable)
+        self.inputs = self.inputs[: len(self._declared)]
+
+    def _compile(self, sizes: Mapping[str, int]) -> _Variant:
+        known = Constraints(sizes)
+        reading = self._source(known)
+        self._declared = reading.shapes
+        self._apply_shapes_option(known)
+        graph, binding = reading.build()
+        program = partition(graph)
+        del reading, graph
+        if program.weight_bytes >= _COLLECT_FROM_BYTES:
+            gc.collect()  # graphs are cyclic, and would keep each weight alive after it is packed
+        compiled = build(program, self._options)
+        self.compilations += 1
+        if not sizes:
+            self._unstretched, self.kernels = known.unstretched, compiled.kernels
+        return _Variant(compiled.executable, binding)
+
+    def _apply_shapes_option(self, known: Constraints) -> None:
+        dims = {leaf.name: leaf.dim for shape in self._declared for leaf in symbols_of(*shape)}
+        known.origin = "the shapes option"
+        for name, given in self._shapes.items():
+            if name not in dims:
+                raise ZimtError(
+                    f"shapes names {name!r}, but this model's dims are: {', '.join(sorted(dims)) or 'none'}"
+                )
+            bounds = tuple(given) if isinstance(given, tuple | list) else (given, given)
+            if len(bounds) != 2 or not all(hasattr(n, "__index__") for n in bounds) or not 0 <= bounds[0] <= bounds[1]:
+                raise ZimtError(f"shapes gives {name} as {given!r}, but takes a size or a pair (least, most)")
+            known.require(dims[name], ">=", int(bounds[0]), f"{name} is below its least size")
+            known.require(dims[name], "<=", int(bounds[1]), f"{name} is above its greatest size")
+        known.origin = ""
+
+    def _repeat(self, inputs: Inputs) -> Outputs | None:
+        executable, binding = self._variants[0]
+        gathered = binding.gather(inputs)
+        return None if gathered is None else executable.repeat(gathered)
+
+    def _run(self, inputs: Inputs) -> Outputs:
+        if self._variants[0].binding.gather(inputs) is None:  # a value that the function reads has changed
+            with self._compiling:
+                self._variants = [self._compile({})]
+        faults = []
+        for variant in self._variants:
+            try:
+                return _run_variant(variant, inputs)
+            except MismatchError as fault:
+                faults.append(fault)
+        sizes = self._stretching_sizes(inputs)
+        if sizes is None:
+            raise faults[0]
+        with self._compiling:
+            variant = self._compile(sizes)
+            self._variants[1:] = [variant, *self._variants[1:_MAX_VARIANTS]]
+        return _run_variant(variant, inputs)
+
+    def _stretching_sizes(self, inputs: Inputs) -> dict[str, int] | None:
+        """The sizes of the named dims, if the inputs agree on them and stretch a 1 in some broadcast."""
+        axes = [
+            axis for shape, x in zip(self._declared, inputs, strict=True) for axis in zip(shape, x.shape, strict=True)
+        ]
+        sizes = {leaf.name: size for dim, size in axes for leaf in symbols_of(dim) if dim == leaf.dim}
+        pairs = [{evaluate(dim, sizes) for dim in pair} for pair in self._unstretched]
+        agree = all(evaluate(dim, sizes) == size for dim, size in axes)
+        return sizes if agree and any(len(pair) == 2 and 1 in pair for pair in pairs) else None
+
+
+def _run_variant(variant: _Variant, inputs: Inputs) -> Outputs:
+    gathered = variant.binding.gather(inputs)
+    if gathered is None:
+        raise MismatchError("a value that the function reads changed while it was traced")
+    return variant.binding.run(variant.executable, gathered)

@@ -1,0 +1,91 @@
+"""From a front end's graph to loaded machine code."""
+
+from dataclasses import dataclass
+from functools import partial
+
+from zimt.codegen.native import LoadedCode, object_code
+from zimt.driver.options import Options
+from zimt.graph import Graph
+from zimt.kernel.expr import Buffer
+from zimt.kernel.program import Program
+from zimt.kernel.target import Target
+from zimt.passes.attention import recognize_attention
+from zimt.passes.fuse import fuse
+from zimt.passes.loops import order_loops
+from zimt.passes.memory import plan_memory
+from zimt.passes.packing import pack_weights
+from zimt.passes.sharing import share_equal_kernels
+from zimt.passes.simplify import simplify
+from zimt.schedules.cpu.tiles import panel_width
+from zimt.schedules.entry import ENTRY, lower
+from zimt_runtime.executable import Executable
+from zimt_runtime.signature import Port, Signature
+
+GRAPH_PASSES = (
+    simplify,
+    recognize_attention,  # after simplify, so that only one spelling is left
+)
+
+
+@dataclass(frozen=True)
+class KernelSummary:
+    schedule: str
+    loops: str
+    launches: int
+    ops: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Compiled:
+    executable: Executable
+    kernels: list[KernelSummary]
+
+
+def partition(graph: Graph) -> Program:
+    for graph_pass in GRAPH_PASSES:
+        graph = graph_pass(graph)
+    return fuse(graph)
+
+
+def plan(program: Program, target: Target) -> Program:
+    program_passes = (
+        order_loops,
+        partial(pack_weights, panel_width=partial(panel_width, target)),  # once rows and columns are told apart
+        share_equal_kernels,  # before lowering: repeated layers are lowered once
+        plan_memory,
+    )
+    for program_pass in program_passes:
+        program = program_pass(program)
+    return program
+
+
+def build(program: Program, options: Options) -> Compiled:
+    """The program is consumed: its weights are released as they are packed."""
+    program = plan(program, options.machine)
+    lowered = lower(program, options.machine)
+    code = LoadedCode(object_code(lowered.module, options.machine), ENTRY)
+    signature = Signature(
+        tuple(_port(program, buffer) for buffer in program.inputs),
+        tuple(_port(program, buffer) for buffer in program.outputs),
+        tuple(lowered.checks),
+        program.constraints.depends_on_data(*(size for buffer in program.outputs for size in buffer.type.shape)),
+    )
+    return Compiled(Executable(code.address, signature, lowered.weights, options.threads, code), _summaries(program))
+
+
+def _port(program: Program, buffer: Buffer) -> Port:
+    type = buffer.type
+    order, dense = program.layouts.get(buffer) or (tuple(range(type.rank)), type.rank)
+    return Port(buffer.name, type.dtype, tuple(map(str, type.shape)), order, dense, buffer in program.written)
+
+
+def _summaries(program: Program) -> list[KernelSummary]:
+    return [
+        KernelSummary(
+            kernel.style.value,
+            " x ".join(str(axis.extent) for axis in kernel.axes),
+            len(launches),
+            tuple(dict.fromkeys(launches[0].sources)),
+        )
+        for kernel, launches in program.kernels.items()
+    ]

@@ -1,0 +1,75 @@
+"""The structs of templates/zimt_abi.h, as generated code uses them. Every field takes one word."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from zimt.kernel.builder import FunctionBuilder
+from zimt.kernel.ir import BYTES, INDEX, Operand, Type, Val
+from zimt.shapes import dtypes
+from zimt_runtime.signature import Check
+
+FIRST_CHECK = 64
+WORDS = Type(dtypes.i64, pointer=True)
+
+CALL_FIELDS = ("inputs", "weights", "threads", "launch", "allocate", "release", "place_output", "fail", "failed")
+TENSOR_FIELDS = ("data", "sizes", "strides", "dtype", "rank", "device")
+
+
+class Grid(NamedTuple):
+    """A zimt_grid after its task."""
+
+    rows: Operand
+    columns: Operand
+    column_multiple: int = 1
+    grain: Operand = 1
+    scratch_bytes: Operand = 0
+
+
+def record(b: FunctionBuilder, fields: Sequence[Operand]) -> Val:
+    words = b.local(dtypes.i64, max(len(fields), 1))
+    for position, field in enumerate(fields):
+        b.store(words + position, b.index(field))
+    return words
+
+
+class Call:
+    """The zimt_call of the run in progress. `checks` collects the ways in which the program can fail."""
+
+    def __init__(self, pointer: Val, checks: dict[Check, int]) -> None:
+        self.b, self.pointer, self.checks = pointer.builder, pointer, checks
+
+    def _field(self, name: str, type: Type = WORDS) -> Val:
+        return self.b.load_word(self.pointer, CALL_FIELDS.index(name), type)
+
+    def _ask(self, service: str, result: Type, *arguments: Operand) -> Val:
+        return self.b.effect("call_pointer", result, self._field(service), self.pointer, *map(self.b.index, arguments))
+
+    def _tell(self, service: str, *arguments: Operand) -> None:
+        self.b.statement("call_pointer", self._field(service), self.pointer, *map(self.b.index, arguments))
+
+    def input_field(self, position: int, name: str, type: Type = WORDS) -> Val:
+        return self.b.load_word(self._field("inputs"), position * len(TENSOR_FIELDS) + TENSOR_FIELDS.index(name), type)
+
+    def weight(self, position: int, type: Type) -> Val:
+        return self.b.load_word(self._field("weights"), position, type)
+
+    def threads(self) -> Val:
+        return self._field("threads", INDEX)
+
+    def launch(self, task: Val, grid: Grid, arguments: Sequence[Val]) -> None:
+        self._tell("launch", record(self.b, [task, *grid]), record(self.b, arguments))
+
+    def allocate(self, size: Operand) -> Val:
+        return self._ask("allocate", BYTES, size)
+
+    def release(self, memory: Val) -> None:
+        self._tell("release", memory)
+
+    def place_output(self, position: int, sizes: Sequence[Val]) -> Val:
+        return self._ask("place_output", BYTES, position, record(self.b, sizes))
+
+    def fail(self, check: Check, first: Operand, second: Operand) -> None:
+        self._tell("fail", FIRST_CHECK + self.checks.setdefault(check, len(self.checks)), first, second)
+
+    def healthy(self) -> Val:
+        return self._ask("failed", INDEX).eq(0)

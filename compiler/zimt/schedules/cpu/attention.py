@@ -1,0 +1,178 @@
+"""Attention with an online softmax: only one block of scores exists at a time.
+
+Everything is kept transposed, with a panel of queries along the lanes. The softmax then needs no reduction
+across lanes, and the keys and the values are read where they lie.
+"""
+
+import numpy as np
+
+from zimt.kernel import math
+from zimt.kernel.abi import Grid
+from zimt.kernel.builder import Cell
+from zimt.kernel.expr import Axis, Expr, Form, apply, constant, rewrite, walk
+from zimt.kernel.fused import Kernel
+from zimt.kernel.ir import Type, Val
+from zimt.kernel.scope import Scope
+from zimt.schedules.cpu.matmul import TASK_PRODUCTS, even_parts, store_block
+from zimt.schedules.cpu.staging import PADDING, Matrix, copy_row, in_place, is_strided, stage, staged_value, transpose
+from zimt.schedules.cpu.tasks import Range, Scratch, contracted_axes, launch, size_of, span, unflattened
+from zimt.schedules.cpu.tiles import multiply, panel_width
+from zimt.shapes import dtypes
+
+_KEY_BLOCK = 96  # its scores fill half the first-level cache
+
+
+def schedule_attention(kernel: Kernel, host: Scope) -> None:
+    _Attention(kernel, host).emit()
+
+
+def _scaled_by_multiplying(old: Expr) -> Expr:
+    """The product is a sum in an order of our choosing, so one more rounding of its scale changes nothing."""
+    if old.detail != "div" or [arg.form for arg in old.args] != [Form.PLACEHOLDER, Form.CONSTANT]:
+        return old
+    divisor = float(old.args[1].number)
+    return apply("mul", old.dtype, old.args[0], constant(1 / divisor, old.dtype)) if 1e-9 < abs(divisor) < 1e9 else old
+
+
+def _masks(score: Expr, key: Axis) -> list[Expr]:
+    """The largest parts of the score function that read memory for each key, and not the product."""
+
+    def contains(expr: Expr, form: Form) -> bool:
+        return any(below.form is form for below in walk([expr]))
+
+    parts = walk([score], lambda expr: not contains(expr, Form.PLACEHOLDER))
+    return [x for x in parts if key in x.leaves and contains(x, Form.LOAD) and not contains(x, Form.PLACEHOLDER)]
+
+
+class _Attention:
+    def __init__(self, kernel: Kernel, host: Scope) -> None:
+        self.kernel, self.host = kernel, host
+        *self.batch, self.query, self.feature = kernel.axes
+        self.depth, self.key = contracted_axes(kernel.anchor)
+        self.queries, self.keys, self.values, score = kernel.anchor.args
+        (self.score,) = rewrite([score], swap=_scaled_by_multiplying)
+        self.dtype = kernel.anchor.dtype
+        self.lanes, self.width = host.b.target.lanes(self.dtype), panel_width(host.b.target, self.dtype)
+        self.room = max(self.width, PADDING)  # between rows in scratch
+
+    def emit(self) -> None:
+        host, b, dtype = self.host, self.host.b, self.dtype
+        depth, features = (host.dim(axis.extent).round_up(PADDING) for axis in (self.depth, self.feature))
+        scratch = Scratch(b)
+        offsets = [scratch.reserve(dtype, rows * self.room) for rows in (depth, _KEY_BLOCK, features, features, 1, 1)]
+        self.staged = {
+            operand: scratch.reserve(dtype, size * _KEY_BLOCK)
+            for operand, axis, size in ((self.keys, self.depth, depth), (self.values, self.feature, features))
+            if not is_strided(operand, self.key, axis)
+        }
+        masks = {mask: scratch.reserve(mask.dtype, _KEY_BLOCK * self.room) for mask in _masks(self.score, self.key)}
+        grain = b.index(TASK_PRODUCTS).parts((host.dim(self.key.extent) + 8) * (depth + features + 8) * self.width)
+        key_block = even_parts(host.dim(self.key.extent), _KEY_BLOCK, PADDING)
+        grid = Grid(host.dim(size_of(self.batch)), host.dim(self.query.extent).parts(self.room), 1, grain, scratch.size)
+        with (
+            launch(host, grid) as task,
+            task.scope.b.loop(*task.rows) as head,
+            task.scope.b.loop(*task.columns) as panel,
+        ):
+            self.task, self.key_block = task, task.get(key_block)
+            self.transposed_queries, self.scores, self.sums, self.results, self.peaks, self.totals = (
+                task.memory(offset, dtype) for offset in offsets
+            )
+            self.masks = {mask: task.memory(offset, mask.dtype) for mask, offset in masks.items()}
+            scope = unflattened(task.scope, self.batch, head)
+            self._panel(scope, span(scope, self.query.extent).part(panel * self.room, self.room))
+
+    def _vector(self, b: Val, number: float) -> Val:
+        return b.builder.constant(number, Type(self.dtype, self.lanes))
+
+    def _panel(self, scope: Scope, queries: Range) -> None:
+        b, room = scope.b, self.room
+        depth, keys, features = (span(scope, axis.extent) for axis in (self.depth, self.key, self.feature))
+        stage(
+            scope.at({}), self.queries, self.depth, self.query, (depth, queries), Matrix(self.transposed_queries, room)
+        )
+        scope.hoist([self.score])
+        with b.loop(0, queries.count, self.lanes) as lane:
+            b.store(self.peaks + lane, self._vector(lane, -np.inf))
+            b.store(self.totals + lane, b.splat(keys.stop.eq(0).to(self.dtype), self.lanes))  # no keys give zeros
+            with b.loop(*features) as feature:
+                b.store(self.sums + lane + feature * room, self._vector(lane, 0))
+        with b.loop(*keys, self.key_block) as first:
+            block = keys.part(first, self.key_block)
+            key_rows = self._rows(scope, self.keys, self.depth, block)
+            self._multiply(key_rows, self.transposed_queries, self.scores, block.count, depth.stop, queries, False)
+            self._stage_masks(scope, block, queries)
+            with b.loop(0, queries.count, self.lanes) as lane:
+                self._softmax_step(scope, block, queries, lane)
+            start, by_key, by_feature = self._rows(scope, self.values, self.feature, block)
+            self._multiply(
+                Matrix(start, by_feature, by_key), self.scores, self.sums, features.stop, block.count, queries, True
+            )
+        with b.loop(0, queries.count, self.lanes) as lane:
+            self._scale_sums(scope, lane, 1 / b.load(self.totals + lane, self.lanes))
+        results = Matrix(self.results, features.stop.round_up(PADDING))
+        transpose(b, Matrix(self.sums, room), results, features.stop, queries.count)
+        store_block(scope, self.kernel, (queries, features), results)
+
+    def _multiply(
+        self, left: Matrix, right: Val, result: Val, rows: Val, depth: Val, queries: Range, adding: bool
+    ) -> None:
+        b = right.builder
+        with b.loop(0, queries.count, self.width) as lane:
+            sizes = rows, depth, (queries.count - lane).at_most(self.width)
+            accumulate = b.constant(adding, Type(dtypes.boolean))
+            multiply(left, Matrix(right + lane, self.room), Matrix(result + lane, self.room), sizes, accumulate)
+
+    def _rows(self, scope: Scope, operand: Expr, axis: Axis, block: Range) -> Matrix:
+        """A block of the keys or the values, with a row for each key."""
+        whole = span(scope, axis.extent)
+        if is_strided(operand, self.key, axis):
+            return in_place(scope, operand, self.key, axis, block.start, whole.start)
+        rows = Matrix(self.task.memory(self.staged[operand], self.dtype), whole.stop.round_up(PADDING))
+        stage(scope.at({}), operand, self.key, axis, (block, whole), rows)
+        return rows
+
+    def _stage_masks(self, scope: Scope, block: Range, queries: Range) -> None:
+        for mask, memory in self.masks.items():
+            if self.query in mask.leaves:
+                stage(scope.at({}), mask, self.key, self.query, (block, queries), Matrix(memory, self.room))
+            else:
+                copy_row(scope.at({}), mask, self.key, block, memory)
+
+    def _scale_sums(self, scope: Scope, lane: Val, factor: Val) -> None:
+        b = scope.b
+        with b.loop(*span(scope, self.feature.extent)) as feature:
+            place = self.sums + lane + feature * self.room
+            b.store(place, b.load(place, self.lanes) * factor)
+
+    def _softmax_step(self, scope: Scope, block: Range, queries: Range, lane: Val) -> None:
+        """Turns one vector's products into weights. A NaN score needs no care: its weight is NaN."""
+        b, lanes = scope.b, self.lanes
+        scope = scope.along(self.query, queries.start + lane, lanes, b.first_lanes(queries.count - lane, lanes))
+        scope.hoist([self.score])
+        (product,) = (expr for expr in walk([self.score]) if expr.form is Form.PLACEHOLDER)
+        old_peak = b.load(self.peaks + lane, lanes)
+        peak, total = Cell(old_peak), Cell(self._vector(lane, 0))
+        with b.loop(0, block.count, carry=[peak]) as row:
+            at, place = scope.at({self.key: block.start + row}), self.scores + lane + row * self.room
+            at.known[product] = b.load(place, lanes)
+            for mask, memory in self.masks.items():
+                per_query = self.query in mask.leaves
+                at.known[mask] = staged_value(
+                    at if per_query else self.task.scope,
+                    memory + (lane + row * self.room if per_query else row),
+                    mask.dtype,
+                )
+            b.store(place, at.value(self.score))
+            peak.value = peak.value.at_least(at.value(self.score))
+        shift = peak.value.eq(-np.inf).select(0, peak.value)  # all masked so far: the weights are 0, not NaN
+        with b.loop(0, block.count, carry=[total]) as row:
+            place = self.scores + lane + row * self.room
+            weight = math.exp_nonpositive(b.load(place, lanes) - shift)
+            b.store(place, weight)
+            total.value += weight
+        decay = math.exp_nonpositive(old_peak - shift)
+        b.store(self.peaks + lane, peak.value)
+        b.store(self.totals + lane, b.load(self.totals + lane, lanes).fma(decay, total.value))
+        with b.when(block.start > 0):
+            self._scale_sums(scope, lane, decay)

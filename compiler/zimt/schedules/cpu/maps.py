@@ -1,0 +1,97 @@
+"""Kernels that visit each element once."""
+
+from zimt.kernel.abi import Grid
+from zimt.kernel.expr import Axis, Expr, Form, walk
+from zimt.kernel.fused import Kernel
+from zimt.kernel.scope import Scope
+from zimt.schedules.cpu.staging import Matrix, is_transposed, stage, staged_value
+from zimt.schedules.cpu.tasks import (
+    COLUMN_MULTIPLE,
+    Scratch,
+    cost_of,
+    grain_for,
+    lanes_for,
+    launch,
+    points,
+    roots_of,
+    size_of,
+    span,
+    store_all,
+    unflattened,
+    varying,
+    vector_loop,
+)
+
+_TILE_ROWS, _TILE_COLUMNS = 64, 128
+_TILE_STEP = _TILE_COLUMNS + 16  # not a power of two, which would crowd a few cache sets
+
+
+def _work(kernel: Kernel) -> list[Expr]:
+    return [*varying(roots_of(kernel.stores), kernel.outer[-1]), *(store.place for store in kernel.stores)]
+
+
+def schedule_map(kernel: Kernel, host: Scope) -> None:
+    *rows, column = kernel.axes
+    roots = roots_of(kernel.stores)
+    unguarded = walk(roots, lambda expr: expr.form is Form.GUARD)
+    for row in reversed(rows):
+        if transposed := [expr for expr in unguarded if is_transposed(expr, row, column)]:
+            _schedule_tiles(kernel, host, row, transposed)
+            return
+    work = _work(kernel)
+    lanes = lanes_for(host.b.target, work, column)
+    grid = Grid(host.dim(size_of(rows)), host.dim(column.extent), COLUMN_MULTIPLE, grain_for(cost_of(work, column)))
+    with launch(host, grid) as task:
+        task.scope.hoist(roots)
+        with points(task.scope, rows, task.rows) as scope:
+            scope.hoist(roots)
+            vector_loop(scope, column, task.columns, lanes, lambda at: store_all(at, kernel.stores))
+
+
+def _schedule_tiles(kernel: Kernel, host: Scope, row: Axis, transposed: list[Expr]) -> None:
+    """Operands that are contiguous the other way are transposed into scratch, a tile at a time."""
+    column, roots, work = kernel.axes[-1], roots_of(kernel.stores), _work(kernel)
+    band = Axis.of("band", (row.extent + _TILE_ROWS - 1) // _TILE_ROWS, False)
+    outer = [*(axis for axis in kernel.axes[:-1] if axis is not row), band]
+    scratch = Scratch(host.b)
+    offsets = [scratch.reserve(load.dtype, _TILE_ROWS * _TILE_STEP) for load in transposed]
+    grain = grain_for(cost_of(set(work) - set(transposed), column) + 4 * len(transposed))
+    tall = host.dim(row.extent).at_most(_TILE_ROWS).at_least(1)
+    grid = Grid(
+        host.dim(size_of(outer)), host.dim(column.extent), _TILE_COLUMNS, host.b.index(grain).parts(tall), scratch.size
+    )
+    with launch(host, grid) as task, task.scope.b.loop(*task.rows) as number:
+        b, scope = task.scope.b, unflattened(task.scope, outer, number)
+        down = span(scope, row.extent).part(scope.bound[band] * _TILE_ROWS, _TILE_ROWS)
+        tiles = {load: task.memory(offset, load.dtype) for load, offset in zip(transposed, offsets, strict=True)}
+        scope.hoist(roots)
+        with b.loop(*task.columns, _TILE_COLUMNS) as first:
+            across = task.columns.part(first, _TILE_COLUMNS)
+            for load, tile in tiles.items():
+                stage(scope.at({}), load, row, column, (down, across), Matrix(tile, _TILE_STEP))
+            with b.loop(*down) as position:
+                line = scope.at({row: position})
+                line.hoist(roots)
+
+                def body(at: Scope) -> None:
+                    for load, tile in tiles.items():
+                        start = tile + ((position - down.start) * _TILE_STEP - first)
+                        at.known[load] = staged_value(at, start + at.bound[column], load.dtype)
+                    store_all(at, kernel.stores)
+
+                vector_loop(line, column, across, lanes_for(b.target, work, column), body)
+
+
+def schedule_scatter(kernel: Kernel, host: Scope) -> None:
+    """Every task takes all the indices in order, so repeated ones combine as in NumPy."""
+    *rows, column = kernel.outer
+    work = _work(kernel)
+    grain = host.b.index(grain_for(cost_of(work, column))).parts(host.dim(size_of(kernel.inner)).at_least(1))
+    with (
+        launch(host, Grid(host.dim(size_of(rows)), host.dim(column.extent), COLUMN_MULTIPLE, grain)) as task,
+        points(task.scope, kernel.inner, span(task.scope, size_of(kernel.inner))) as index,
+        points(index, rows, task.rows) as scope,
+    ):
+        scope.hoist(kernel.stores[0].place.children)
+        lanes = lanes_for(host.b.target, work, column)
+        vector_loop(scope, column, task.columns, lanes, lambda at: store_all(at, kernel.stores))

@@ -1,0 +1,197 @@
+"""Matrix products: cache blocks around the register tile, with the epilogue applied while a tile is hot.
+
+A task holds a block of the right matrix in its second-level cache, as panels, and streams bands of the left
+matrix past it. Weights come packed already. Other matrices are packed a block at a time, unless there are
+too few rows to repay that.
+"""
+
+from collections.abc import Sequence
+
+from zimt.kernel.abi import Grid
+from zimt.kernel.fused import Kernel
+from zimt.kernel.ir import Val
+from zimt.kernel.scope import Scope
+from zimt.schedules.cpu.staging import PADDING, Matrix, in_place, is_strided, is_transposed, stage
+from zimt.schedules.cpu.tasks import (
+    Range,
+    Scratch,
+    Task,
+    contracted_axes,
+    launch,
+    roots_of,
+    size_of,
+    span,
+    store_all,
+    unflattened,
+    vector_loop,
+)
+from zimt.schedules.cpu.tiles import MAX_PREFETCH_STEP, TILE_ROWS, multiply, panel_width
+from zimt.shapes import dtypes
+from zimt.shapes.dim import slope
+
+TASK_PRODUCTS = 1 << 18  # multiply-adds that repay handing a task to another thread
+
+_BAND = 2 * TILE_ROWS
+_STAGED_BAND = 48  # whole tiles, and whole vectors when the left matrix is transposed
+_FEW_ROWS = 12
+# Rows, depth, and bytes of columns, of a task's block.
+_PACKED_BLOCK = 96, 512
+_STAGED_BLOCK = 768, 256, 1024
+_STREAMED_BLOCK = 16, 4096
+_PACKING_ROWS = 32
+
+
+def store_block(scope: Scope, kernel: Kernel, block: Sequence[Range], values: Matrix) -> None:
+    """The epilogue of a block of the anchor's values."""
+    b, (*_, row, column), (down, across) = scope.b, kernel.axes, block
+    lanes = b.target.lanes(values.start.dtype) if column.extent != 1 else 1
+    with b.loop(*down) as position:
+        line = scope.at({row: position})
+        line.hoist(roots_of(kernel.stores))
+        origin = values.start + ((position - down.start) * values.row_step - across.start)
+
+        def body(at: Scope) -> None:
+            at.known[kernel.anchor] = b.load(origin + at.bound[column], lanes if column in kernel.anchor.leaves else 1)
+            store_all(at, kernel.stores)
+
+        vector_loop(line, column, across, lanes, body)
+
+
+def even_parts(total: Val, most: Val | int, multiple: int) -> Val:
+    """The size of the fewest near-equal parts that are no larger than `most`."""
+    filled = total.at_least(1)
+    return filled.parts(filled.parts(most)).round_up(multiple)
+
+
+def schedule_matmul(kernel: Kernel, host: Scope) -> None:
+    _Matmul(kernel, host).emit()
+
+
+class _Matmul:
+    def __init__(self, kernel: Kernel, host: Scope) -> None:
+        self.kernel, self.host = kernel, host
+        *self.batch, self.row, self.column = kernel.axes
+        (self.depth,) = contracted_axes(kernel.anchor)
+        self.left, self.right = kernel.anchor.args
+        self.dtype = kernel.anchor.dtype
+        self.width = panel_width(host.b.target, self.dtype)
+        self.packed = kernel.anchor.detail == "packed_matmul"
+        self.left_in_place = is_strided(self.left, self.row, self.depth) and not is_transposed(
+            self.left, self.row, self.depth
+        )
+        self.may_stream = (
+            not self.packed
+            and is_strided(self.right, self.depth, self.column)
+            and slope(self.right.dims[0], self.column) == 1
+        )
+        self.band = _BAND if self.left_in_place else _STAGED_BAND
+
+    def _block_sizes(self, batch: Val, rows: Val, depth: Val, columns: Val) -> tuple[Val, Val, Val]:
+        b = self.host.b
+        if self.packed:
+            height, deep, wide = *map(b.index, _PACKED_BLOCK), b.index(self.width)
+        else:
+            few = rows <= _FEW_ROWS
+            streamed = _STREAMED_BLOCK if self.may_stream else (4 * _STAGED_BLOCK[1], self.width * self.dtype.itemsize)
+            height, deep = b.index(_STAGED_BLOCK[0]), few.select(streamed[0], _STAGED_BLOCK[1])
+            wide = few.select(streamed[1] // self.dtype.itemsize, _STAGED_BLOCK[2] // self.dtype.itemsize)
+        # Narrower and then lower blocks, until each thread has some. Only the depth affects the bits.
+        threads = self.host.call.threads()
+        wanted = (threads * 4 - 3).parts((batch * rows.parts(height)).at_least(1))
+        if not self.packed:
+            wide = even_parts(columns, wide.at_most(columns.parts(wanted).at_least(self.width)), self.width)
+        height = height.at_most(
+            rows.parts(threads.parts((batch * columns.parts(wide)).at_least(1))).at_least(self.band)
+        )
+        return even_parts(rows, height, 2 if self.left_in_place else PADDING), even_parts(depth, deep, PADDING), wide
+
+    def emit(self) -> None:
+        host, b = self.host, self.host.b
+        batch, rows, depth, columns = (
+            host.dim(size_of(axes)) for axes in (self.batch, [self.row], [self.depth], [self.column])
+        )
+        sizes = height, deep, wide = self._block_sizes(batch, rows, depth, columns)
+        scratch = Scratch(b)
+        self.sums_offset = scratch.reserve(self.dtype, (depth > deep).select(height, self.band) * wide)
+        self.band_offset = scratch.reserve(self.dtype, 0 if self.left_in_place else deep * self.band)
+        self.panels_offset = scratch.reserve(self.dtype, 0 if self.packed else deep * wide)
+        grain = b.index(TASK_PRODUCTS).parts((height + 4) * (depth + 8) * wide)
+        bands = rows.parts(height)
+        with launch(host, Grid(batch * bands, columns.parts(wide), 1, grain, scratch.size)) as task:
+            b = task.scope.b
+            height, self.deep, self.wide = map(task.get, sizes)
+            with b.loop(*task.rows) as number, b.loop(*task.columns) as strip:
+                matrix = number.unsigned_div(task.get(bands)) if self.batch else b.constant(0)
+                scope = unflattened(task.scope, self.batch, matrix)
+                down = span(scope, self.row.extent).part((number - matrix * task.get(bands)) * height, height)
+                self._block(task, scope, down, span(scope, self.column.extent).part(strip * self.wide, self.wide))
+
+    def _block(self, task: Task, scope: Scope, down: Range, across: Range) -> None:
+        b, whole = scope.b, span(scope, self.depth.extent)
+        sums = task.memory(self.sums_offset, self.dtype)
+        # An empty depth still takes one step, which gives zeros.
+        with b.loop(0, whole.stop.at_least(1), self.deep) as first:
+            deep = whole.part(first, self.deep)
+            if not self.packed:
+                self._pack(task, scope, deep, across)
+            with b.loop(*down, self.band) as top:
+                band = down.part(top, self.band)
+                left = self._left_band(task, scope, band, deep)
+                result = Matrix(sums + (whole.stop > self.deep).select(top - down.start, 0) * self.wide, self.wide)
+                with b.loop(*across, self.width) as column:
+                    right = self._panel(task, scope, deep, across, column)
+                    multiply(
+                        left,
+                        right,
+                        result._replace(start=result.start + (column - across.start)),
+                        (band.count, deep.count, across.part(column, self.width).count),
+                        first > 0,
+                        self._next_panel(right, deep, down, top) if self.packed else None,
+                    )
+                with b.when(deep.stop >= whole.stop):
+                    store_block(scope, self.kernel, (band, across), result)
+
+    def _left_band(self, task: Task, scope: Scope, band: Range, deep: Range) -> Matrix:
+        if self.left_in_place:
+            return in_place(scope, self.left, self.row, self.depth, band.start, deep.start)
+        memory = task.memory(self.band_offset, self.dtype)
+        if is_transposed(self.left, self.row, self.depth):
+            stage(scope.at({}), self.left, self.depth, self.row, (deep, band), Matrix(memory, self.band))
+            return Matrix(memory, 1, self.band)
+        stage(scope.at({}), self.left, self.row, self.depth, (band, deep), Matrix(memory, self.deep))
+        return Matrix(memory, self.deep, 1)
+
+    def _is_streamed(self, scope: Scope, column: Val) -> Val:
+        """A few rows read the right matrix where it lies, except for a last panel that would run over its edge."""
+        return (scope.dim(self.row.extent) <= _FEW_ROWS) & (column + self.width <= scope.dim(self.column.extent))
+
+    def _staged_panel(self, task: Task, across: Range, column: Val) -> Val:
+        return task.memory(self.panels_offset, self.dtype) + (column - across.start) * self.deep
+
+    def _pack(self, task: Task, scope: Scope, deep: Range, across: Range) -> None:
+        b = scope.b
+        start = across.start
+        if self.may_stream:
+            start = self._is_streamed(scope, start).select(start + (across.count & -self.width), start)
+        rows = self.deep if is_transposed(self.right, self.depth, self.column) else _PACKING_ROWS
+        with b.loop(*deep, rows) as first, b.loop(start, across.stop, self.width) as column:
+            into = Matrix(self._staged_panel(task, across, column) + (first - deep.start) * self.width, self.width)
+            block = deep.part(first, rows), across.part(column, self.width)
+            stage(scope.at({}), self.right, self.depth, self.column, block, into)
+
+    def _panel(self, task: Task, scope: Scope, deep: Range, across: Range, column: Val) -> Matrix:
+        if self.packed:
+            return Matrix(scope.at({self.depth: deep.start, self.column: column}).address(self.right), self.width)
+        staged = self._staged_panel(task, across, column)
+        if not self.may_stream:
+            return Matrix(staged, self.width)
+        streamed = self._is_streamed(scope, column)
+        source = in_place(scope.at({}), self.right, self.depth, self.column, deep.start, column)
+        return Matrix(streamed.select(source.start, staged), streamed.select(source.row_step, self.width))
+
+    def _next_panel(self, panel: Matrix, deep: Range, down: Range, top: Val) -> tuple[Val, Val]:
+        """The tiles of this block each fetch their share of the next one, which follows it in memory."""
+        row_bytes = self.width * self.dtype.itemsize
+        step = top.builder.index(row_bytes).parts(down.count.parts(TILE_ROWS).at_least(1)).at_most(MAX_PREFETCH_STEP)
+        fetched = (top - down.start).unsigned_div(TILE_ROWS) * step
+        return panel.start.bitcast(dtypes.u8) + deep.count * (fetched + row_bytes), step

@@ -1,0 +1,129 @@
+"""Copies a block of an operand into scratch memory, in the orientation that a kernel reads it."""
+
+from typing import NamedTuple
+
+from zimt.kernel.builder import FunctionBuilder
+from zimt.kernel.conversions import memory_dtype
+from zimt.kernel.expr import Axis, Expr, Form
+from zimt.kernel.ir import INDEX, Operand, Type, Val
+from zimt.kernel.scope import Scope
+from zimt.kernel.target import Target
+from zimt.schedules.cpu.tasks import Range, lanes_for, varying, vector_loop
+from zimt.shapes import dtypes
+from zimt.shapes.dim import slope
+from zimt.shapes.dtypes import DType
+
+PADDING = 16  # a staged block may be written up to the next multiple of this, in both directions
+_STRIP = 64
+
+
+class Matrix(NamedTuple):
+    """Elements in memory, with the steps between rows and between columns."""
+
+    start: Val
+    row_step: Operand
+    column_step: Operand = 1
+
+
+def in_place(scope: Scope, operand: Expr, rows: Axis, columns: Axis, row: Val, column: Val) -> Matrix:
+    """From a given element on. The operand must be `is_strided`."""
+    steps = (scope.dim(slope(operand.dims[0], axis)) for axis in (rows, columns))  # type: ignore[arg-type]
+    return Matrix(scope.at({rows: row, columns: column}).address(operand), *steps)
+
+
+def is_strided(operand: Expr, *axes: Axis) -> bool:
+    """Whether it is a plain load that steps evenly along the axes."""
+    if operand.form is not Form.LOAD:
+        return False
+    steps = [slope(operand.dims[0], axis) for axis in axes]
+    return all(step is not None and all(slope(step, axis) == 0 for axis in axes) for step in steps)
+
+
+def is_transposed(load: Expr, rows: Axis, columns: Axis) -> bool:
+    """Whether it is contiguous down the rows, and not along them."""
+    return (
+        is_strided(load, rows, columns)
+        and slope(load.dims[0], rows) == 1
+        and slope(load.dims[0], columns) not in (0, 1)
+    )
+
+
+def stage(scope: Scope, operand: Expr, rows: Axis, columns: Axis, block: tuple[Range, Range], into: Matrix) -> None:
+    """Row r and column c of the block go to `into[r, c]`. The block starts at multiples of PADDING."""
+    b = scope.b
+    down, across = block
+    loads = [expr for expr in varying([operand], columns) if expr.form is Form.LOAD]
+    if is_transposed(operand, rows, columns):
+        transpose(b, in_place(scope, operand, columns, rows, across.start, down.start), into, across.count, down.count)
+    elif loads and all(is_transposed(load, rows, columns) for load in loads):
+        strip = Matrix(b.local(into.start.dtype, PADDING * _STRIP), _STRIP)
+        with b.loop(*across, PADDING) as column, b.loop(*down, _STRIP) as row:
+            part = across.part(column, PADDING), down.part(row, _STRIP)
+            _copy_rows(scope, operand, columns, rows, part, strip)
+            corner = into.start + (row - down.start) * into.row_step + (column - across.start)
+            transpose(b, strip, into._replace(start=corner), part[0].count, part[1].count)
+    else:
+        _copy_rows(scope, operand, rows, columns, block, into)
+
+
+def _copy_rows(
+    scope: Scope, operand: Expr, rows: Axis, columns: Axis, block: tuple[Range, Range], into: Matrix
+) -> None:
+    with scope.b.loop(*block[0]) as row:
+        copy_row(scope.at({rows: row}), operand, columns, block[1], into.start + (row - block[0].start) * into.row_step)
+
+
+def copy_row(scope: Scope, operand: Expr, axis: Axis, within: Range, into: Val) -> None:
+    lanes = min(PADDING, lanes_for(scope.b.target, [operand, *varying([operand], axis)], axis))
+    origin = into + -within.start
+    scope.hoist([operand])
+    vector_loop(scope, axis, within, lanes, lambda at: scope.b.store(origin + at.bound[axis], at.stored_form(operand)))
+
+
+def staged_value(scope: Scope, pointer: Val, dtype: DType) -> Val:
+    """A vector of what was staged. Lanes past the end hold anything."""
+    raw = scope.b.load(pointer, scope.lanes)
+    return raw.to(dtype) if dtype == dtypes.boolean else raw
+
+
+def _square_size(target: Target, dtype: DType) -> int:
+    return min(PADDING, target.lanes(dtype))
+
+
+def transpose(b: FunctionBuilder, source: Matrix, into: Matrix, rows: Operand, columns: Operand) -> None:
+    """`into[c, r] = source[r, c]`. Both are contiguous along their rows."""
+    dtype = memory_dtype(source.start.dtype)
+    pointer = Type(dtype, pointer=True)
+    function = b.helper(f"transpose_{dtypes.NAMES[dtype]}", [pointer, INDEX, pointer, INDEX, INDEX, INDEX], _transpose)
+    b.call(function, source.start, source.row_step, into.start, into.row_step, rows, columns)
+
+
+def _transpose(
+    b: FunctionBuilder, source: Val, source_step: Val, into: Val, into_step: Val, rows: Val, columns: Val
+) -> None:
+    size = _square_size(b.target, source.dtype)
+    with b.loop(0, rows, size) as row, b.loop(0, columns, size) as column:
+        mask = b.first_lanes(columns - column, size)
+        pointer, last = source + column + row * source_step, rows - row - 1
+
+        def read(mask: Val | None) -> list[Val]:
+            """Past the last row, that row is read again."""
+            return [b.load(pointer + last.at_most(line) * source_step, size, mask) for line in range(size)]
+
+        lines = (
+            read(mask)
+            if b.target.avx512
+            else b.branch(columns - column >= size, lambda: read(None), lambda: read(mask))
+        )
+        distance = size // 2
+        while distance:  # swap the blocks off the diagonal, from the largest to single elements
+            low = [lane + (size - distance) * bool(lane & distance) for lane in range(size)]
+            for upper in (line for line in range(size) if not line & distance):
+                pair = lines[upper], lines[upper + distance]
+                lines[upper] = b.shuffle(*pair, low)
+                lines[upper + distance] = b.shuffle(*pair, [pick + distance for pick in low])
+            distance //= 2
+        destination = into + row + column * into_step
+        for line in lines:
+            b.store(destination, line)
+            destination = destination + into_step

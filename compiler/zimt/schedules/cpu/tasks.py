@@ -1,0 +1,195 @@
+"""What the CPU schedules share: launching a task, its scratch memory, and loops over axes."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from zimt.kernel.abi import WORDS, Call, Grid
+from zimt.kernel.builder import Cell, FunctionBuilder
+from zimt.kernel.conversions import memory_dtype
+from zimt.kernel.expr import Axis, Expr, Form, walk
+from zimt.kernel.fused import Store
+from zimt.kernel.ir import BYTES, INDEX, Operand, Val
+from zimt.kernel.scope import Scope
+from zimt.kernel.target import CACHE_LINE, Target
+from zimt.ops.elementwise import FUNCTIONS
+from zimt.shapes import Dim, exact_quotient, product
+from zimt.shapes.dim import atoms_of, slope
+from zimt.shapes.dtypes import FLOATS, DType, accumulator
+
+COLUMN_MULTIPLE = 64  # a whole number of vectors and of cache lines, for every dtype
+_TASK_COST = 1 << 17  # elements times their cost: a few microseconds, against one to hand a task over
+_LOAD_COST, _GATHER_COST, _GUARD_COST = 2, 24, 4
+
+
+class Range(NamedTuple):
+    start: Val
+    stop: Val
+
+    @property
+    def count(self) -> Val:  # type: ignore[override]
+        return self.stop - self.start
+
+    def part(self, start: Val, size: Operand) -> "Range":
+        """The piece that begins at `start`."""
+        return Range(start, (start + size).at_most(self.stop))
+
+
+def span(scope: Scope, extent: Dim) -> Range:
+    return Range(scope.b.constant(0), scope.dim(extent))
+
+
+def size_of(axes: Iterable[Axis]) -> Dim:
+    return product(axis.extent for axis in axes)
+
+
+def contracted_axes(anchor: Expr) -> list[Axis]:
+    return [axis for dim in anchor.dims for axis in atoms_of(dim) if isinstance(axis, Axis)]
+
+
+class Scratch:
+    """Lays out a task's private memory."""
+
+    def __init__(self, b: FunctionBuilder) -> None:
+        self.size = b.constant(0)
+
+    def reserve(self, dtype: DType, count: Operand) -> Val:
+        """An offset in bytes."""
+        start = self.size
+        self.size = start + (self.size.builder.index(count) * dtype.itemsize).round_up(CACHE_LINE)
+        return start
+
+
+@dataclass
+class Task:
+    scope: Scope
+    scratch: Val
+    rows: Range
+    columns: Range
+    _arguments: Val
+    _passed: dict[Val, Val]
+
+    def get(self, value: Val) -> Val:
+        """A value of the host code, which becomes an argument of the task."""
+        b = self.scope.b
+        if value.constant is not None:
+            return b.constant(value.constant, value.type)
+        if value not in self._passed:
+            self._passed[value] = b.argument_word(self._arguments, len(self._passed), value.type)
+        return self._passed[value]
+
+    def memory(self, offset: Val, dtype: DType) -> Val:
+        return (self.scratch + self.get(offset)).bitcast(memory_dtype(dtype))
+
+
+@contextmanager
+def launch(host: Scope, grid: Grid) -> Iterator[Task]:
+    """What is built inside goes to a task function, which the host then runs over the grid."""
+    name = f"task{len(host.b.module.functions)}"
+    b = FunctionBuilder(host.b.module, host.b.target, name, [WORDS, BYTES, INDEX, INDEX, INDEX, INDEX])
+    arguments, scratch, *bounds = b.params
+    passed: dict[Val, Val] = {}
+    scope = Scope(Call(arguments, host.call.checks), {}, {})
+    task = Task(scope, scratch, Range(*bounds[:2]), Range(*bounds[2:]), arguments, passed)
+    scope.call.pointer = task.get(host.call.pointer)
+    scope.pointers = {buffer: task.get(pointer) for buffer, pointer in host.pointers.items()}
+    scope.bound = {leaf: task.get(value) for leaf, value in host.bound.items()}
+    yield task
+    host.call.launch(host.b.address(b.function), grid, list(passed))
+
+
+def unflattened(scope: Scope, axes: Sequence[Axis], flat: Val) -> Scope:
+    """At point number `flat` of the axes."""
+    indices = {}
+    for axis in reversed(axes[1:]):
+        extent = scope.dim(axis.extent).at_least(1)
+        rest = flat.unsigned_div(extent)
+        indices[axis], flat = flat - rest * extent, rest
+    return scope.at(indices | dict.fromkeys(axes[:1], flat))
+
+
+@contextmanager
+def points(scope: Scope, axes: Sequence[Axis], numbers: Range, carry: Sequence[Cell] = ()) -> Iterator[Scope]:
+    """A loop over points of the axes. No axes have just one point."""
+    if not axes:
+        yield scope.at({})
+        return
+    with scope.b.loop(*numbers, carry=carry) as flat:
+        yield unflattened(scope, axes, flat)
+
+
+def vector_loop(
+    scope: Scope,
+    axis: Axis,
+    within: Range,
+    lanes: int,
+    body: Callable[[Scope], None],
+    carry: Sequence[Cell] = (),
+    unrolled: Sequence[Callable[[Scope], None]] = (),
+) -> None:
+    """Covers a range that starts at a multiple of the lanes, and ends at one or with the axis.
+
+    With `unrolled`, whole vectors are first taken that many at a time, one by each of those bodies.
+    """
+    b = scope.b
+    start, stop = within
+    ragged = exact_quotient(axis.extent, lanes) is None
+    bodies = unrolled or [body] * (ragged and not b.target.avx512)  # masks are free only with AVX-512
+    if bodies:
+        step = lanes * len(bodies)
+        end = start + (within.count & -step)
+        with b.loop(start, end, step, carry) as position:
+            for copy, run in enumerate(bodies):
+                run(scope.along(axis, position + copy * lanes, lanes, None))
+        if exact_quotient(axis.extent, step) is not None:
+            return
+        start = end
+    with b.loop(start, stop, lanes, carry) as position:
+        body(scope.along(axis, position, lanes, b.first_lanes(stop - position, lanes) if ragged else None))
+
+
+def store_all(scope: Scope, stores: Sequence[Store]) -> None:
+    """All loads come before any store, since a kernel may work in place."""
+    for store, value in [(store, scope.stored_form(store.value)) for store in stores]:
+        scope.store(store.place, value)
+
+
+def roots_of(stores: Iterable[Store]) -> list[Expr]:
+    return [root for store in stores for root in (*store.place.children, store.value)]
+
+
+def lanes_for(target: Target, exprs: Iterable[Expr], axis: Axis) -> int:
+    """The widest floats fill a register. Wider integers, such as indices, take several."""
+    if axis.extent == 1:
+        return 1
+    everything = [expr.dtype for expr in exprs]
+    dtypes = [accumulator(dtype) for dtype in everything if dtype in FLOATS] or everything
+    return min(map(target.lanes, dtypes))
+
+
+def varying(roots: Iterable[Expr], axis: Axis, stop: Callable[[Expr], bool] = lambda expr: False) -> list[Expr]:
+    """What a loop over the axis computes. An anchor counts as one value."""
+
+    def is_leaf(expr: Expr) -> bool:
+        return axis not in expr.leaves or expr.form in (Form.REDUCE, Form.ANCHOR) or stop(expr)
+
+    return [expr for expr in walk(roots, is_leaf) if axis in expr.leaves]
+
+
+def cost_of(exprs: Iterable[Expr], axis: Axis) -> int:
+    """Roughly, the instructions for one vector."""
+
+    def cost(expr: Expr) -> int:
+        if expr.form is Form.LOAD:
+            return _LOAD_COST if slope(expr.dims[0], axis) in (0, 1, -1) else _GATHER_COST
+        if expr.form is Form.APPLY and expr.detail in FUNCTIONS:
+            return FUNCTIONS[expr.detail].cost
+        return _GUARD_COST if expr.form is Form.GUARD else 1
+
+    return sum(map(cost, exprs))
+
+
+def grain_for(cost: int) -> int:
+    """Elements for each task."""
+    return _TASK_COST // (cost + _LOAD_COST)

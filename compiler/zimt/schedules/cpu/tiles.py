@@ -1,0 +1,93 @@
+"""The register tile that matmul and attention share. It is compiled once for a program."""
+
+from functools import partial
+
+from zimt.kernel.builder import Cell, FunctionBuilder
+from zimt.kernel.ir import BYTES, INDEX, Operand, Type, Val
+from zimt.kernel.target import CACHE_LINE, Target
+from zimt.schedules.cpu.staging import Matrix
+from zimt.shapes import dtypes
+from zimt.shapes.dtypes import DType
+
+TILE_ROWS = 6
+_WIDE_HEIGHTS = (TILE_ROWS, 4, 2, 1)
+_NARROW_HEIGHTS = (8, 4, 1)  # for a panel that is not full, one vector at a time
+MAX_PREFETCH_STEP = 2 * CACHE_LINE
+
+
+def panel_width(target: Target, dtype: DType) -> int:
+    """The tile's accumulators take three quarters of the registers."""
+    return target.registers // 8 * target.lanes(dtype)
+
+
+def multiply(
+    left: Matrix,
+    right: Matrix,
+    result: Matrix,
+    sizes: tuple[Operand, Operand, Operand],
+    accumulate: Val,
+    prefetch: tuple[Val, Operand] | None = None,
+) -> None:
+    """`result (+)= left @ right`, for sizes (rows, depth, columns) with at most one panel of columns.
+
+    `right` and `result` are contiguous along their rows, and have room for whole vectors. `prefetch` is
+    memory to fetch meanwhile, with the bytes to advance in it for each tile and step of the depth.
+    """
+    b, dtype = result.start.builder, result.start.dtype
+    pointer = Type(dtype, pointer=True)
+    params = [pointer, INDEX, INDEX, pointer, INDEX, pointer, INDEX, INDEX, INDEX, INDEX, INDEX, BYTES, INDEX]
+    function = b.helper(f"multiply_{dtypes.NAMES[dtype]}", params, _Multiply)
+    ahead, step = prefetch or (result.start, 0)
+    b.call(function, *left, *right[:2], *result[:2], *sizes, accumulate.to(dtypes.i64), ahead.bitcast(dtypes.u8), step)
+
+
+class _Multiply:
+    def __init__(self, b: FunctionBuilder, *params: Val) -> None:
+        self.b = b
+        self.left, self.right, self.result = Matrix(*params[:3]), Matrix(*params[3:5]), Matrix(*params[5:7])
+        self.rows, self.depth, columns, accumulate, self.ahead, self.ahead_step = params[7:]
+        self.accumulate = accumulate.ne(0)
+        self.dtype = self.result.start.dtype
+        self.lanes, width = b.target.lanes(self.dtype), panel_width(b.target, self.dtype)
+
+        def narrow() -> None:
+            with b.loop(0, columns, self.lanes) as column:
+                self._cover_rows(_NARROW_HEIGHTS, 1, column)
+
+        wide = partial(self._cover_rows, _WIDE_HEIGHTS, width // self.lanes, b.constant(0))
+        b.branch(columns > width - self.lanes, wide, narrow)
+
+    def _cover_rows(self, heights: tuple[int, ...], vectors: int, column: Val) -> None:
+        done, ahead = Cell(self.b.constant(0)), Cell(self.ahead)
+        for height in heights:
+            with self.b.loop(done.value, self.rows - (height - 1), height, [done, ahead]) as row:
+                self._tile(row, height, column, vectors, ahead)
+                done.value = row + height
+
+    def _tile(self, row: Val, height: int, column: Val, vectors: int, ahead: Cell) -> None:
+        b, lanes = self.b, self.lanes
+        lines = [self.left.start + (row + line) * self.left.row_step for line in range(height)]
+        sums = [[Cell(b.constant(0, Type(self.dtype, lanes))) for _ in range(vectors)] for _ in lines]
+        cells = [cell for line in sums for cell in line]
+        panel, along = Cell(self.right.start + column), Cell(b.constant(0))
+        with b.loop(0, self.depth, carry=[*cells, panel, along, ahead]):
+            factors = [b.load(panel.value + vector * lanes, lanes) for vector in range(vectors)]
+            for line, totals in zip(lines, sums, strict=True):
+                element = b.load(line + along.value)
+                for factor, total in zip(factors, totals, strict=True):
+                    total.value = factor.fma(element, total.value)
+            if vectors > 1 and height > 2:
+                for offset in range(0, MAX_PREFETCH_STEP, CACHE_LINE):
+                    b.prefetch(ahead.value + offset, level=2)
+                ahead.value += self.ahead_step
+            panel.value += self.right.row_step
+            along.value += self.left.column_step
+        corner = self.result.start + column
+        places = [
+            corner + (row + line) * self.result.row_step + at * lanes for line in range(height) for at in range(vectors)
+        ]
+        with b.when(self.accumulate, cells):
+            for cell, place in zip(cells, places, strict=True):
+                cell.value += b.load(place, lanes)
+        for cell, place in zip(cells, places, strict=True):
+            b.store(place, cell.value)

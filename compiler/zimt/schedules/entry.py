@@ -1,0 +1,230 @@
+"""The entry function: binds symbols, checks them, places buffers and calls the kernels. No Python runs in it."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from zimt.errors import UnsupportedError
+from zimt.kernel.abi import WORDS, Call
+from zimt.kernel.builder import Cell, FunctionBuilder
+from zimt.kernel.conversions import memory_dtype
+from zimt.kernel.expr import Buffer
+from zimt.kernel.fused import Kernel
+from zimt.kernel.ir import INDEX, Module, Type, Val
+from zimt.kernel.program import Arena, Bind, Control, Launch, Program, Step, byte_size
+from zimt.kernel.scope import Scope
+from zimt.kernel.target import CACHE_LINE, Target
+from zimt.schedules.cpu import SCHEDULES
+from zimt.shapes import Constraint, Dim, Symbol, dtypes, symbols_of
+from zimt.shapes.dim import slope
+from zimt.shapes.dtypes import Array
+from zimt_runtime.signature import Check
+
+ENTRY = "zimt_entry"
+
+_FAILS = {"==": Val.ne, "!=": Val.eq, "<": Val.__ge__, "<=": Val.__gt__, ">": Val.__le__, ">=": Val.__lt__}
+
+
+@dataclass
+class Lowered:
+    module: Module
+    checks: list[Check]
+    weights: list[Array]
+
+
+def lower(program: Program, target: Target) -> Lowered:
+    entry = _Entry(program, target)
+    weights = [buffer.data for buffer in entry.weights if buffer.data is not None]
+    return Lowered(entry.b.module, list(entry.call.checks), weights)
+
+
+def _pointer_to(buffer: Buffer) -> Type:
+    return Type(memory_dtype(buffer.type.dtype), pointer=True)
+
+
+class _Entry:
+    def __init__(self, program: Program, target: Target) -> None:
+        self.program, self.known = program, program.constraints
+        self.b = FunctionBuilder(Module(), target, ENTRY, [WORDS])
+        self.b.function.exported, self.b.function.hot = True, False
+        self.call = Call(self.b.params[0], {})
+        self.pointers: dict[Buffer, Val] = {}
+        self.scope = Scope(self.call, self.pointers, {})
+        self.weights: dict[Buffer, int] = {}
+        self.kernels = {kernel: (number, len(uses)) for number, (kernel, uses) in enumerate(program.kernels.items())}
+        self.unchecked: list[Constraint] = self.known.residual()
+        self.unsettled: list[tuple[Dim, Val, str, int | None]] = []  # a dim, its value, and whose axis it is
+        self.sizes_only = True  # no kernel has run yet
+        self._bind_inputs()
+        self._steps(program.steps, outermost=True)
+        if self.unsettled:
+            dim, _, owner, _ = self.unsettled[0]
+            raise UnsupportedError(f"{owner} has the size {dim}, whose symbols no input gives on its own")
+
+    # Symbols
+
+    def _bind_inputs(self) -> None:
+        for position, buffer in enumerate(self.program.inputs):
+            self.pointers[buffer] = self.call.input_field(position, "data", _pointer_to(buffer))
+            sizes = self.call.input_field(position, "sizes") if buffer.type.rank else None
+            for axis, size in enumerate(buffer.type.shape):
+                assert sizes is not None
+                self.unsettled.append((size, self.b.load(sizes + axis), buffer.name, axis))
+            for axis, stride in enumerate(buffer.strides):
+                for leaf in symbols_of(stride) - symbols_of(*buffer.type.shape):
+                    in_bytes = self.b.load(self.call.input_field(position, "strides") + axis)
+                    self.scope.bound[leaf] = in_bytes >> (buffer.type.dtype.itemsize.bit_length() - 1)
+        self._settle()
+
+    def _unbound(self, *dims: Dim) -> list[Symbol]:
+        return [leaf for leaf in symbols_of(*dims) if leaf not in self.scope.bound]
+
+    def _settle(self) -> None:
+        """Each size binds the one symbol in it that is still free, or else is checked."""
+        while True:
+            waiting, self.unsettled = self.unsettled, []
+            for dim, actual, owner, axis in waiting:
+                subject = f"{owner}: the value is " if axis is None else f"{owner}: axis {axis} has size "
+                free = self._unbound(dim)
+                if not free:
+                    shown = "" if isinstance(dim, int) else f" ({dim})"
+                    texts = subject, ", but this model needs ", shown
+                    self._expect(actual, "==", self.scope.dim(dim), texts)
+                elif len(free) == 1 and isinstance(factor := slope(dim, free[0]), int):
+                    self._solve(free[0], factor, dim, actual, owner, is_size=axis is not None)
+                else:
+                    self.unsettled.append((dim, actual, owner, axis))
+            if len(self.unsettled) == len(waiting):
+                break
+        for fact in [fact for fact in self.unchecked if not self._unbound(fact.left, fact.right)]:
+            self.unchecked.remove(fact)
+            texts = f"{fact.origin}: {fact.reason}: ", " and ", f" (this model needs {fact})"
+            self._expect(self.scope.dim(fact.left), fact.relation, self.scope.dim(fact.right), texts)
+
+    def _solve(self, leaf: Symbol, factor: int, dim: Dim, actual: Val, owner: str, is_size: bool) -> None:
+        multiple = actual - self.scope.dim(dim - factor * leaf.dim)
+        self.scope.bound[leaf] = value = -multiple if factor == -1 else multiple // factor
+        about = f"{owner}: {leaf.name} is "
+        origin = self._origin_of(leaf)
+        if abs(factor) > 1:
+            texts = f"{owner}: {factor * leaf.dim} is ", f", but this model needs a multiple of {abs(factor)}{origin}"
+            self._expect(multiple, "==", value * factor, texts)
+        shown = value * leaf.divisor
+        if leaf.low > (0 if is_size and dim == factor * leaf.dim else -math.inf):
+            self._expect(
+                shown, ">=", self.b.index(leaf.low * leaf.divisor), (about, ", but this model takes at least ", origin)
+            )
+        if leaf.high < math.inf:
+            self._expect(
+                shown, "<=", self.b.index(leaf.high * leaf.divisor), (about, ", but this model takes at most ", origin)
+            )
+
+    def _origin_of(self, leaf: Symbol) -> str:
+        """The last op that said something about this symbol alone."""
+        for fact in reversed(self.known.imposed):
+            if fact.origin and {other.name for other in symbols_of(fact.left, fact.right)} == {leaf.name}:
+                return f" (because of {fact.origin})"
+        return ""
+
+    def _expect(self, left: Val, relation: str, right: Val, texts: tuple[str, ...]) -> None:
+        with self.b.when(_FAILS[relation](left, right)):
+            self.call.fail(Check(texts, self.sizes_only), left, right)
+
+    # Steps
+
+    def _steps(self, steps: Sequence[Step], outermost: bool = False) -> None:
+        arenas = []
+        for step in steps:
+            if outermost and not (isinstance(step, Bind) and step.source in self.program.inputs):
+                self._place_outputs()
+            match step:
+                case Arena():
+                    arenas.append(self._allocate(step))
+                case Launch():
+                    self._launch(step)
+                case Bind():
+                    self.unsettled.append((self.known.resolve(step.dim), self._scalar(step.source), step.subject, None))
+                    self._settle()
+                case Control():
+                    self._control(step)
+        if outermost:
+            self._place_outputs()
+        for arena in arenas:
+            self.call.release(arena)
+
+    def _place_outputs(self) -> None:
+        """As early as their sizes allow, so that a caller's wrong guess at them wastes no work."""
+        for position, buffer in enumerate(self.program.outputs):
+            if buffer not in self.pointers and not self._unbound(*buffer.type.shape):
+                memory = self.call.place_output(position, [self.scope.dim(size) for size in buffer.type.shape])
+                self.pointers[buffer] = memory.bitcast(_pointer_to(buffer).dtype)
+
+    def _allocate(self, arena: Arena) -> Val:
+        offsets, end = [], self.b.constant(0)
+        for slot in arena.slots:
+            size = self.b.constant(0)
+            for needed in dict.fromkeys(map(byte_size, slot)):
+                size = size.at_least(self.scope.dim(needed))
+            offsets.append(end)
+            end = end + size.round_up(CACHE_LINE)
+        memory = self.call.allocate(end)
+        for slot, offset in zip(arena.slots, offsets, strict=True):
+            self.pointers.update({buffer: (memory + offset).bitcast(_pointer_to(buffer).dtype) for buffer in slot})
+        return memory
+
+    def _pointers(self, buffers: Iterable[Buffer]) -> list[Val]:
+        return [
+            self.pointers[buffer]
+            if buffer.data is None
+            else self.call.weight(self.weights.setdefault(buffer, len(self.weights)), _pointer_to(buffer))
+            for buffer in buffers
+        ]
+
+    def _launch(self, launch: Launch) -> None:
+        """The host code of a kernel that is launched once stands in line."""
+        kernel, self.sizes_only = launch.kernel, False
+        number, uses = self.kernels[kernel]
+        symbols = kernel.symbols
+        arguments = [self.call.pointer, *self._pointers(launch.buffers), *(self.scope.bound[leaf] for leaf in symbols)]
+
+        def schedule(b: FunctionBuilder, call: Val, *rest: Val) -> None:
+            buffers = dict(zip(launch.arguments, rest, strict=False))
+            bound = dict(zip(symbols, rest[len(buffers) :], strict=True))
+            SCHEDULES[kernel.style](kernel, Scope(Call(call, self.call.checks), buffers, dict(bound.items())))
+
+        if uses == 1:
+            schedule(self.b, *arguments)
+            return
+        function = self.b.helper(_name(kernel, number), [argument.type for argument in arguments], schedule)
+        function.hot = False
+        self.b.call(function, *arguments)
+
+    def _scalar(self, buffer: Buffer) -> Val:
+        """0 after a failure, when the buffer may not exist."""
+        (pointer,) = self._pointers([buffer])
+        if buffer in self.program.inputs and self.sizes_only:
+            return self.b.load(pointer).to(dtypes.i64)
+        value = Cell(self.b.constant(0, INDEX))
+        with self.b.when(self.call.healthy(), [value]):
+            value.value = self.b.load(pointer).to(dtypes.i64)
+        return value.value
+
+    def _control(self, step: Control) -> None:
+        holds = self._scalar(step.condition).ne(0)
+        self.sizes_only = False
+        if len(step.bodies) == 2:
+            self.b.branch(holds, lambda: self._nested(step.bodies[0]), lambda: self._nested(step.bodies[1]))
+            return
+        going = Cell(holds)
+        with self.b.loop_while(going):
+            self._nested(step.bodies[0])
+            going.value = self._scalar(step.condition).ne(0)
+
+    def _nested(self, steps: Sequence[Step]) -> None:
+        outer = dict(self.scope.bound)
+        self._steps(steps)
+        self.scope.bound = outer
+
+
+def _name(kernel: Kernel, number: int) -> str:
+    return f"{kernel.style.value}{number}"
