@@ -5,6 +5,8 @@ VENV := .venv
 BIN := $(VENV)/bin
 BUILD_INPUTS := pyproject.toml $(wildcard templates/*.[ch] runtime/zimt_runtime/*.[ch])
 
+export ORT_DISABLE_TELEMETRY := 1
+
 .PHONY: demo test lint bench clean
 
 demo: $(VENV)/installed-core

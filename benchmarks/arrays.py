@@ -44,5 +44,6 @@ def _make(argument: Random, seed: int) -> Array:
     elif np.dtype(argument.dtype).kind == "f":
         values = generator.uniform(*argument.span, argument.shape)
     else:
-        values = generator.integers(*map(int, argument.span), argument.shape, np.dtype(argument.dtype))
+        low, high = map(int, argument.span)
+        values = generator.integers(low, high, argument.shape, np.dtype(argument.dtype))
     return np.asarray(values, argument.dtype, argument.order)

@@ -13,6 +13,8 @@ from typing import Any
 import cffi
 import numpy as np
 
+from zimt.cli.display import say
+
 _DECLARATIONS = """
     int64_t multiply_add(int64_t steps);
     int64_t read_memory(void *memory, int64_t bytes);
@@ -23,6 +25,7 @@ _STEPS = 10_000_000
 _MEMORY_BYTES = 1 << 30  # far more than any cache
 _ALIGNMENT = 128
 _TRIES = 8
+_QUIET_SHARE = 0.85
 
 
 @dataclass(frozen=True)
@@ -53,8 +56,13 @@ def measure_limits(threads: int) -> Limits:
     def bandwidth(probe: Callable[[Any, int], int]) -> float:
         return _best_rate(lambda thread: probe(start + thread * share, share), threads)
 
+    wall, cpu = time.perf_counter(), time.process_time()
+    flops = _best_rate(lambda _: probes.multiply_add(_STEPS), threads)
+    cores = (time.process_time() - cpu) / (time.perf_counter() - wall)
+    if cores < _QUIET_SHARE * threads:
+        say(f"The machine is busy: {threads} threads got {cores:.1f} cores. Do not trust these figures.", style="bold")
     return Limits(
-        flops=_best_rate(lambda _: probes.multiply_add(_STEPS), threads),
+        flops=flops,
         read_bytes=bandwidth(probes.read_memory),
         copy_bytes=max(bandwidth(probes.copy_by_library), bandwidth(probes.copy_by_loop)),
     )

@@ -32,7 +32,7 @@ def main(options: Namespace) -> None:
 
 
 def _input_ports(path: str, threads: int) -> tuple[Port, ...]:
-    return tuple(compiled(path, threads).inputs)
+    return compiled(path, threads).inputs
 
 
 def _check_feed(path: str, threads: int, feed: Feed) -> None:

@@ -12,6 +12,7 @@ import zimt
 from zimt.cli.racing import Call
 from zimt.errors import ZimtError
 from zimt.frontends import hub
+from zimt_runtime.model import Model
 from zimt_runtime.signature import Array
 
 Feed: TypeAlias = Mapping[str, Array]
@@ -37,7 +38,7 @@ def model_calls(path: str, threads: int, feed: Feed, engine: str) -> list[Call]:
 
 
 @cache
-def compiled(path: str, threads: int) -> Any:
+def compiled(path: str, threads: int) -> Model:
     return zimt.compile(path, threads=threads)
 
 
