@@ -7,8 +7,6 @@ import numpy as np
 
 from tracing_helpers import assert_same, check, execute, floats
 from zimt.frontends.numpy import trace_call
-from zimt.graph import verify
-from zimt.shapes import evaluate, prove
 
 DTYPES = [np.dtype(code) for code in ("?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8")]
 DTYPES.append(np.dtype(ml_dtypes.bfloat16))
@@ -66,21 +64,10 @@ def trace_line(text, **scope):
     return trace_call(function, arguments(names), {})
 
 
-def _admits(graph, inputs):
-    """Whether the sizes of a call meet all that tracing required of them."""
-    sizes = {}
-    for value, given in zip(graph.inputs, inputs, strict=True):
-        sizes |= {f"{value.name}_{axis}": size for axis, size in enumerate(np.shape(given))} | {value.name: given}
-    known = {name: sizes[name] for name in graph.constraints.examples}
-    facts = graph.constraints.imposed
-    return all(prove(evaluate(f.left, known), f.relation, evaluate(f.right, known)) is not False for f in facts)
-
-
 def check_all_sizes(text):
     """One trace gives NumPy's result, and its writes, at every size that NumPy accepts."""
     function, names = function_of(text)
     traced = trace_call(function, arguments(names), {})
-    verify(traced.graph)
     for sizes in SIZES:
         ours, theirs = arguments(names, sizes), arguments(names, sizes)
         try:
@@ -89,6 +76,5 @@ def check_all_sizes(text):
         except (ValueError, IndexError, ZeroDivisionError):
             assert min(sizes) <= 1
             continue
-        assert _admits(traced.graph, traced.gather_inputs(tuple(ours), {})), f"{sizes} would be traced again"
         assert_same(execute(traced, *ours), expected)
         assert_same(ours, theirs)

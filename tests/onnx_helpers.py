@@ -5,10 +5,10 @@ import onnx
 import onnx.parser
 import onnxruntime
 
-from zimt.errors import InputError
+import zimt
 from zimt.frontends.onnx import build_graph, read_model
-from zimt.graph import interpret, verify
-from zimt.shapes import Constraints, evaluate, prove
+from zimt.graph import verify
+from zimt.shapes import Constraints
 
 
 def parse(text, opset=21, **weights):
@@ -26,22 +26,7 @@ def graph_of(source, constraints=None):
 
 def load(source):
     """A function from {input name: array} to {output name: array}. Every test runs its models through this."""
-    model = read_model(source)
-    general = build_graph(model, Constraints())
-    verify(general)
-
-    def run(inputs):
-        axes = (zip(x.shape, inputs[x.name].shape, strict=True) for x in model.inputs)
-        sizes = {name: size for pairs in axes for name, size in pairs if isinstance(name, str)}
-        graph = general
-        if any(evaluate(a, sizes) != evaluate(b, sizes) for a, b in general.constraints.unstretched):
-            graph = build_graph(model, Constraints(sizes))
-        for fact in graph.constraints.imposed:
-            if prove(evaluate(fact.left, sizes), fact.relation, evaluate(fact.right, sizes)) is False:
-                raise InputError(fact.reason)
-        return dict(zip(graph.output_names, interpret(graph, [inputs[x.name] for x in graph.inputs]), strict=True))
-
-    return run
+    return zimt.compile(source).run
 
 
 def assert_close(actual, expected, rtol=1e-5, atol=1e-6):

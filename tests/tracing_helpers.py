@@ -1,27 +1,34 @@
-"""Runs NumPy functions through the tracer, and compares them with NumPy itself."""
+"""Runs NumPy functions through the compiler, and compares them with NumPy itself."""
 
 import copy
 import dataclasses
+import functools
 
 import numpy as np
 
-from zimt.frontends.numpy import as_array, is_array, trace_call
-from zimt.graph import interpret, verify
+from zimt.driver.arrays import run_on_arrays
+from zimt.driver.options import Options
+from zimt.driver.pipeline import build, partition
+from zimt.frontends.numpy import trace_call
+from zimt.graph import verify
 from zimt.shapes import dtypes
 
 
+@functools.lru_cache(maxsize=4)
+def _compiled(traced):
+    verify(traced.graph)
+    return build(partition(traced.graph), Options()).executable
+
+
 def execute(traced, *args, **kwargs):
-    """Calls what was traced. Sizes may differ from those that it was traced with."""
+    """Compiles and calls what was traced. Sizes may differ from those that it was traced with."""
     inputs = traced.gather_inputs(args, kwargs)
     assert inputs is not None, "a guard failed"
-    outputs = interpret(traced.graph, [as_array(x) if is_array(x) else x for x in inputs])
-    return traced.build_result(tuple(np.array(output) for output in outputs))
+    return traced.build_result(run_on_arrays(_compiled(traced), inputs))
 
 
 def run(fn, *args, **kwargs):
-    traced = trace_call(fn, args, kwargs)
-    verify(traced.graph)
-    return execute(traced, *args, **kwargs)
+    return execute(trace_call(fn, args, kwargs), *args, **kwargs)
 
 
 def assert_same(actual, expected):

@@ -27,7 +27,7 @@ def conform(given: Any, port: Port) -> Array:
         raise InputError(
             f"{port.name}: {array.dtype} does not cast without loss to {port.dtype}, which this model takes"
         )
-    array = np.require(array, port.dtype, "CA")
+    array = np.require(array, port.dtype, ["C", "A"])
     return array if array.dtype.type is port.dtype.type else array.view(port.dtype)
 
 

@@ -64,8 +64,9 @@ def jit_function(function: Callable[..., Any], options: Options, static_argnames
             except MismatchError:
                 continue
         with tracing:
-            variant = compile_variant(args, kwargs) if all(known in tried for known in variants) else None
-        return dispatch(args, kwargs) if variant is None else attempt(variant, args, kwargs)
+            # Another thread may have compiled just this variant meanwhile.
+            fresh = compile_variant(args, kwargs) if all(known in tried for known in variants) else None
+        return dispatch(args, kwargs) if fresh is None else attempt(fresh, args, kwargs)
 
     def compile_variant(args: Arguments, kwargs: Keywords) -> _Variant:
         traced = trace_call(function, args, kwargs, static_argnames)

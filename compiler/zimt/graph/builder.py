@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -26,19 +27,29 @@ class Builder:
     def __init__(
         self, constraints: Constraints | None = None, rewriter: Rewriter | None = None, parent: Builder | None = None
     ) -> None:
-        self.graph = Graph(constraints or Constraints())
+        self.graph = Graph(constraints or Constraints(), requirements=[] if parent else None)
         self.rewriter = rewriter
         self.parent = parent
         self.origin: Origin = parent.origin if parent else Origin()
         self.captured: dict[Value, Value] = {}  # outer value: the input that stands for it
         self._known: dict[Hashable, tuple[Value, ...]] = {}
 
+    @classmethod
+    def like(cls, graph: Graph, rewriter: Rewriter | None = None) -> Self:
+        """A builder for the next version of a graph."""
+        builder = cls(graph.constraints, rewriter)
+        builder.graph.requirements = copy.copy(graph.requirements)
+        return builder
+
     def __enter__(self) -> Self:
-        self._token = _open.set(self)
+        known = self.graph.constraints
+        self._token, self._outer_requirements = _open.set(self), known.conditional
+        known.conditional = self.graph.requirements
         return self
 
     def __exit__(self, *exception: object) -> None:
         _open.reset(self._token)
+        self.graph.constraints.conditional = self._outer_requirements
 
     def nested(self) -> Builder:
         return Builder(self.graph.constraints, self.rewriter, self)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from zimt.graph.primitive import Primitive
-from zimt.shapes import Constraints, Shape, TensorType
+from zimt.shapes import Constraint, Constraints, Shape, TensorType
 from zimt.shapes.dtypes import DType
 
 
@@ -84,6 +84,7 @@ class Graph:
     outputs: list[Value] = field(default_factory=list)
     output_names: list[str] = field(default_factory=list)
     layouts: dict[int, Layout] = field(default_factory=dict)  # by input position
+    requirements: list[Constraint] | None = None  # of a body: what must hold if it runs
 
     def __str__(self) -> str:
         from zimt.graph.printer import format_graph

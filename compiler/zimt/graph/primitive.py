@@ -78,7 +78,9 @@ class Primitive:
         return re.sub(r"(?<=.)(?=[A-Z])", "_", type(self).__name__).lower()
 
     def attributes(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+        """Those that differ from their defaults."""
+        pairs = ((field, getattr(self, field.name)) for field in dataclasses.fields(self))
+        return {field.name: value for field, value in pairs if value is not field.default}
 
     def with_dims(self, replace: Replace) -> Self:
         """This op with `replace` applied to the symbolic dims in its attributes."""

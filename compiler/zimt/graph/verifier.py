@@ -20,7 +20,7 @@ def verify(graph: Graph) -> None:
         if not defined.isdisjoint(node.outputs) or any(value.producer is not node for value in node.outputs):
             raise InvalidGraphError(f"{where} does not own its results")
         try:
-            with Builder(graph.constraints):
+            with Builder.like(graph):
                 inferred = node.op.with_dims(graph.constraints.resolve).infer(*(value.type for value in node.inputs))
         except ShapeError as error:
             raise InvalidGraphError(f"{where}: {error}") from error

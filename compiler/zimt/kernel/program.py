@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 from zimt.kernel.expr import Buffer
 from zimt.kernel.fused import Kernel
-from zimt.shapes import Constraints, Dim
+from zimt.shapes import Constraint, Constraints, Dim
 
 
 @dataclass(eq=False)
@@ -29,6 +29,7 @@ class Bind:
     dim: Dim
     source: Buffer
     subject: str
+    complaint: str
 
     @property
     def buffers(self) -> list[Buffer]:
@@ -41,6 +42,7 @@ class Control:
 
     condition: Buffer
     bodies: list[list[Step]]
+    requirements: list[list[Constraint]]  # of each body
     results: list[Buffer]
 
     @property

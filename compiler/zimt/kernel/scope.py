@@ -40,8 +40,9 @@ class Scope:
         return self.call.b
 
     def at(self, indices: Mapping[Axis, Val]) -> Scope:
-        bound = {**self.bound, **indices}
-        return Scope(self.call, self.pointers, bound, dict(self.known), self.vector, self.lanes, self.mask)  # type: ignore[arg-type]
+        bound = self.bound.copy()
+        bound.update(indices.items())
+        return Scope(self.call, self.pointers, bound, dict(self.known), self.vector, self.lanes, self.mask)
 
     def along(self, axis: Axis, start: Val, lanes: int, mask: Val | None) -> Scope:
         scope = self.at({axis: start})

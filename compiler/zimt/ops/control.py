@@ -76,6 +76,7 @@ class BindDim(Primitive):
     """From here on the dim equals an int64 scalar. That gives a new symbol its value, or else is checked."""
 
     dim: Dim
+    complaint: str = ""  # for when the check fails
     has_effect = True
     samples = ()
 
@@ -85,12 +86,21 @@ class BindDim(Primitive):
     def reference(self, size: Array) -> tuple[()]:
         bind(self.dim, int(size))
         if size_now(self.dim) != int(size):
-            raise InputError(f"a size is {size}, but must be {size_now(self.dim)}")
+            raise InputError(self.complaint or f"a size is {size}, but must be {size_now(self.dim)}")
         return ()
 
 
 def bind_dim(size: Value, dim: Dim) -> None:
     current().add(BindDim(dim), [cast(reshape(size, ()), dtypes.i64)])
+
+
+def require_false(fault: Value, complaint: str) -> None:
+    """Fails the call if a scalar bool is true."""
+    known = constant_array(fault)
+    if known is None:
+        current().add(BindDim(0, complaint), [cast(fault, dtypes.i64)])
+    elif known:
+        raise ShapeError(complaint)
 
 
 def as_dim(size: Value, stem: str = "n", low: float = 0) -> Dim:

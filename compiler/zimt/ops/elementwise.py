@@ -246,6 +246,11 @@ def bitcast(x: Value, dtype: DType) -> Value:
     return x if x.dtype == dtype else emit(Bitcast(dtype), x)
 
 
+def rounded(x: Value) -> Value:
+    """The same float, but a product is rounded here and not contracted with the sum that follows."""
+    return bitcast(bitcast(x, np.dtype(f"i{x.dtype.itemsize}")), x.dtype)
+
+
 def widen(x: Value) -> Value:
     """Half precision as float32, and anything else as it is."""
     return cast(x, dtypes.accumulator(x.dtype))

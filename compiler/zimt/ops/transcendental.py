@@ -114,4 +114,4 @@ def log_add_exp(a: Value, b: Value) -> Value:
 
 @_widened
 def log_add_exp2(a: Value, b: Value) -> Value:
-    return e.add(e.maximum(a, b), e.mul(e.log1p(e.exp2(_negated_gap(a, b))), 1 / math.log(2)))
+    return e.add(e.maximum(a, b), e.rounded(e.mul(e.log1p(e.exp2(_negated_gap(a, b))), 1 / math.log(2))))

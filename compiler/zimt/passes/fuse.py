@@ -123,17 +123,20 @@ class _Partition:
     def _host_step(self, node: Node) -> None:
         op, results = node.op, [self._home(value) for value in node.outputs]
         step: Step
-        if isinstance(op, While):
-            carried = [self._copy(value, buffer) for value, buffer in zip(node.inputs, results, strict=False)]
-            inputs = [*carried, *map(self._in_memory, node.inputs[len(carried) :])]
-            step = Control(carried[0], [_Partition(op.body, inputs, self.numbers).into(results, carried=True)], results)
-        elif isinstance(op, If):
-            condition, *inputs = map(self._in_memory, node.inputs)
-            bodies = [_Partition(body, inputs, self.numbers).into(results) for body in (op.then, op.otherwise)]
-            step = Control(condition, bodies, results)
+        if isinstance(op, BindDim):
+            step = Bind(op.dim, self._in_memory(node.inputs[0]), node.inputs[0].name or str(node.origin), op.complaint)
         else:
-            assert isinstance(op, BindDim)
-            step = Bind(op.dim, self._in_memory(node.inputs[0]), node.inputs[0].name or str(node.origin))
+            if isinstance(op, While):
+                graphs = [op.body]
+                inputs = [self._copy(value, buffer) for value, buffer in zip(node.inputs, results, strict=False)]
+                inputs += map(self._in_memory, node.inputs[len(inputs) :])
+                condition = inputs[0]
+            else:
+                assert isinstance(op, If)
+                graphs = [op.then, op.otherwise]
+                condition, *inputs = map(self._in_memory, node.inputs)
+            bodies = [_Partition(body, inputs, self.numbers).into(results, isinstance(op, While)) for body in graphs]
+            step = Control(condition, bodies, [body.requirements or [] for body in graphs], results)
         self._flush()
         self.steps.append(step)
         self.buffers.update(zip(node.outputs, results, strict=True))

@@ -52,7 +52,7 @@ def _with_packed_operand(kernel: Kernel, panel_width: Callable[[DType], int], pa
         first = as_strided(source, (2,), (start * source.itemsize,))[1:]
         panels = (*shape[:-2], -(-shape[-1] // width), shape[-2], width)
         packed[key] = dense_buffer("panels", TensorType(right.dtype, panels))
-        packed[key].data = as_strided(first, shape, [step * source.itemsize for step in steps])  # type: ignore[operator]
+        packed[key].data = as_strided(first, shape, [step * source.itemsize for step in steps])
     index = (*(axis.dim for axis in batch), column.dim // width, depth.dim, column.dim % width)
     faster = expr.make(
         Form.ANCHOR, product.dtype, "packed_matmul", (left, element_of(packed[key], index)), product.dims

@@ -39,7 +39,7 @@ class Rules:
         return None
 
     def __call__(self, graph: Graph) -> Graph:
-        with Builder(graph.constraints, self._rewrite) as builder:
+        with Builder.like(graph, self._rewrite) as builder:
             new = {
                 old: builder.input(old.type, old.name, graph.layouts.get(position))
                 for position, old in enumerate(graph.inputs)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from zimt.errors import UnsupportedError
 from zimt.kernel.abi import WORDS, Call
@@ -142,6 +142,9 @@ class _Entry:
                     arenas.append(self._allocate(step))
                 case Launch():
                     self._launch(step)
+                case Bind() if step.complaint:
+                    complaint = (f"{step.subject}: {step.complaint}",)
+                    self._expect(self._scalar(step.source), "==", self.scope.dim(step.dim), complaint)
                 case Bind():
                     self.unsettled.append((self.known.resolve(step.dim), self._scalar(step.source), step.subject, None))
                     self._settle()
@@ -213,16 +216,21 @@ class _Entry:
         holds = self._scalar(step.condition).ne(0)
         self.sizes_only = False
         if len(step.bodies) == 2:
-            self.b.branch(holds, lambda: self._nested(step.bodies[0]), lambda: self._nested(step.bodies[1]))
+            self.b.branch(holds, lambda: self._body(step, 0), lambda: self._body(step, 1))
             return
         going = Cell(holds)
         with self.b.loop_while(going):
-            self._nested(step.bodies[0])
+            self._body(step, 0)
             going.value = self._scalar(step.condition).ne(0)
 
-    def _nested(self, steps: Sequence[Step]) -> None:
-        outer = dict(self.scope.bound)
-        self._steps(steps)
+    def _body(self, step: Control, number: int) -> None:
+        outer, resolve = dict(self.scope.bound), self.known.resolve
+        facts = (
+            replace(fact, left=resolve(fact.left), right=resolve(fact.right)) for fact in step.requirements[number]
+        )
+        self.unchecked += dict.fromkeys(facts)
+        self._settle()
+        self._steps(step.bodies[number])
         self.scope.bound = outer
 
 

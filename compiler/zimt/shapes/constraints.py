@@ -31,6 +31,7 @@ class Constraints:
     def __init__(self, examples: Mapping[str, int] | None = None) -> None:
         self.examples = dict(examples or {})  # the sizes of the call being compiled, where there is one
         self.origin = ""
+        self.conditional: list[Constraint] | None = None  # of the body that is being built
         self.imposed: list[Constraint] = []  # as stated, for messages
         self.unstretched: list[tuple[Dim, Dim]] = []  # pairs taken as equal, though the source lets either be 1
         self._kept: dict[tuple[Dim, bool, bool], Constraint] = {}
@@ -72,7 +73,16 @@ class Constraints:
         return prove(left, relation, right) is not False and prove(shown[0], relation, shown[1]) is not False
 
     def require(self, left: Dim, relation: Relation, right: Dim, reason: str) -> None:
-        """Raise if the relation cannot hold, or fails for the examples. Otherwise it holds from now on."""
+        """Raise if the relation cannot hold, or fails for the examples. Otherwise it holds from now on.
+
+        In a branch or a loop, which may never run, only equalities hold everywhere: types depend on them.
+        """
+        if self.conditional is None or relation == "==":
+            self._impose(left, relation, right, reason)
+        elif not self.prove(left, relation, right):
+            self.conditional.append(Constraint(left, relation, right, reason, self.origin))
+
+    def _impose(self, left: Dim, relation: Relation, right: Dim, reason: str) -> None:
         if (relation == "==" and left == right) or self.prove(left, relation, right):
             return
         left, right = self.resolve(left), self.resolve(right)
@@ -87,7 +97,7 @@ class Constraints:
         answer = self.prove(left, relation, right)
         if answer is None:
             answer = prove(self._known_example(left), relation, self._known_example(right))
-            self.require(left, relation if answer else NEGATION[relation], right, "the program took another branch")
+            self._impose(left, relation if answer else NEGATION[relation], right, "the program took another branch")
         return bool(answer)
 
     def specialize(self, dim: Dim) -> int:

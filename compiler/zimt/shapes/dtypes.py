@@ -24,9 +24,8 @@ NUMBERS = INTEGERS | FLOATS
 BITS = INTEGERS | {boolean}
 ALL = NUMBERS | {boolean}
 
-NAMES: dict[DType, str] = {dtype: f"{dtype.kind}{8 * dtype.itemsize}" for dtype in NUMBERS} | {
-    boolean: "bool",
-    bf16: "bf16",
+NAMES: dict[DType, str] = {boolean: "bool", bf16: "bf16"} | {
+    dtype: f"{dtype.kind}{8 * dtype.itemsize}" for dtype in (i8, i16, i32, i64, u8, u16, u32, u64, f16, f32, f64)
 }
 
 

@@ -100,10 +100,6 @@ def _scan_values(
     def blank(ys: Sequence[Value]) -> list[Value]:
         return [e.full((length, *y.shape), 0, y.dtype) for y in ys]
 
-    if constraints().example(length) == 0:  # nothing can be gathered, so this is a variant of its own
-        constraints().specialize(length)
-        return initial, blank(step(initial, [e.full(x.shape[1:], 0, x.dtype) for x in sequences])[1])
-
     # The body is built here and not by `control.while_loop`, since only tracing it tells the outputs' types.
     carried = [e.less(constant(0), length), constant(0), *initial]
     with current().nested() as builder:

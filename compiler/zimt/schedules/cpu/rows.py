@@ -72,15 +72,16 @@ def _cached_values(sweeps: list[Sweep], axis: Axis) -> dict[Expr, int]:
     cached: dict[Expr, int] = {}
 
     def is_leaf(expr: Expr) -> bool:
-        return expr.form is Form.GUARD or expr in cached
+        return expr.form is Form.GUARD or expr in first_seen
 
     for number, sweep in enumerate(sweeps):
-        for expr in varying(sweep.roots, axis, lambda expr: is_leaf(expr) or expr in first_seen):
+        for expr in varying(sweep.roots, axis, is_leaf):
             if expr in first_seen and expr not in cached:
                 below = varying([expr], axis, cached.__contains__)
                 if cost_of((x for x in below if x not in cached), axis) >= _WORTH_CACHING:
                     cached[expr] = first_seen[expr]
-        first_seen = dict.fromkeys(varying(sweep.roots, axis, is_leaf), number) | first_seen
+        for expr in varying(sweep.roots, axis, is_leaf):
+            first_seen.setdefault(expr, number)
     return cached
 
 

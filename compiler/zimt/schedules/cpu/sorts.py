@@ -144,12 +144,14 @@ class _Network:
 
     def _exchange(self, start: Val, stop: Val, distance: Val, mirrored: bool = False) -> None:
         turn = partial(self._partners, mask=self.lanes - 1) if mirrored else list
-        with self.b.loop(start + distance, stop, 2 * distance) as middle:
-            with self.b.loop(middle, (middle + distance).at_most(stop)) as upper:
-                lower = 2 * middle - 1 - upper if mirrored else upper - distance
-                less, greater = _ordered(self._read(lower), turn(self._read(upper)))
-                self._write(lower, less)
-                self._write(upper, turn(greater))
+        with (
+            self.b.loop(start + distance, stop, 2 * distance) as middle,
+            self.b.loop(middle, (middle + distance).at_most(stop)) as upper,
+        ):
+            lower = 2 * middle - 1 - upper if mirrored else upper - distance
+            less, greater = _ordered(self._read(lower), turn(self._read(upper)))
+            self._write(lower, less)
+            self._write(upper, turn(greater))
 
     def _each_vector(self, start: Val, stop: Val, masks: list[int]) -> None:
         """Exchanges between the lanes whose numbers differ by each mask in turn."""

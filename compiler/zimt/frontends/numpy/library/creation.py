@@ -166,7 +166,7 @@ def linspace(
     gaps = count - 1 if endpoint else count
     step = e.div(e.sub(last, first), dim_max(gaps, 1))
     positions = views.expand_dims(iota(count), range(-first.rank, 0))
-    points = e.add(e.mul(e.cast(positions, first.dtype), step), first)
+    points = e.add(e.rounded(e.mul(e.cast(positions, first.dtype), step)), first)
     if endpoint:
         points = e.select(e.equal(positions, dim_max(gaps, 1)), last, points)
     wanted = real if dtype is None else as_dtype(dtype)

@@ -81,7 +81,4 @@ def require_rank(x: Value | Tracer, ranks: Collection[int]) -> None:
 
 def require_none(faults: Value, reason: str) -> None:
     """For data that NumPy rejects. Unless it is constant, it is checked at each call."""
-    count = control.as_dim(reductions.reduce("add", e.cast(faults, dtypes.i64)), "faults")
-    if isinstance(count, int) and count:
-        raise ShapeError(reason)
-    constraints().require(count, "==", 0, reason)
+    control.require_false(reductions.reduce("max", e.cast(faults, dtypes.boolean)), reason)
