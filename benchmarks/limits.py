@@ -79,10 +79,16 @@ def _build_probes(ffi: cffi.FFI) -> Any:
 
 def _best_rate(probe: Callable[[int], int], threads: int) -> float:
     """cffi lets go of the interpreter's lock, so Python threads run the probes side by side."""
+    cpus = sorted(os.sched_getaffinity(0))
+
+    def pinned(thread: int) -> int:
+        os.sched_setaffinity(0, [cpus[thread % len(cpus)]])  # threads that wake together may be put on one core
+        return probe(thread)
+
     rates = []
     with ThreadPoolExecutor(threads) as pool:
         for _ in range(_TRIES):
             start = time.perf_counter()
-            work = sum(pool.map(probe, range(threads)))
+            work = sum(pool.map(pinned, range(threads)))
             rates.append(work / (time.perf_counter() - start))
     return max(rates)
