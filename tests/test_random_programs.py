@@ -95,7 +95,7 @@ class Program:
 
     def step_stack(self, x, shape, axis):
         if len(shape) > 3:
-            return None
+            return x, shape
         return f"np.stack([{x}, {self.like(shape)}], {axis})", [*shape[:axis], "2", *shape[axis:]]
 
     def step_assign(self, x, shape, axis):

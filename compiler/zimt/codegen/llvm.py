@@ -227,7 +227,8 @@ class _FunctionPrinter:
 
     def print_bits_mask(self, op: Op, bits: Val) -> str:
         lanes = op.results[0].lanes
-        return f"bitcast i{lanes} {self.temporary(f'trunc {self.typed(bits)} to i{lanes}')} to <{lanes} x i1>"
+        low = self.name(bits) if lanes == 64 else self.temporary(f"trunc {self.typed(bits)} to i{lanes}")
+        return f"bitcast i{lanes} {low} to <{lanes} x i1>"
 
     # Memory
 

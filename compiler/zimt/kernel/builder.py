@@ -104,6 +104,18 @@ class FunctionBuilder:
         scope.block.ops.append(Op(opcode, operands, (result,), detail))
         return result
 
+    def per_register(self, opcode: str, type: Type, *operands: Val, detail: Hashable = None) -> Val:
+        """A pure op that takes one register at a time."""
+        if type.lanes == self.target.lanes(type.dtype):
+            return self.pure(opcode, type, *operands, detail=detail)
+        half = type._replace(lanes=type.lanes // 2)
+        low, high = (self.per_register(opcode, half, *parts, detail=detail) for parts in zip(*map(self.halves, operands), strict=True))
+        return self.shuffle(low, high, range(type.lanes))
+
+    def halves(self, vector: Val) -> list[Val]:
+        half = vector.lanes // 2
+        return [self.shuffle(vector, vector, range(start, start + half)) for start in (0, half)]
+
     def binary(self, opcode: str, left: Operand, right: Operand) -> Val:
         a, b = self.unify(left, right)
         if a.dtype.kind in "iu":
@@ -139,16 +151,15 @@ class FunctionBuilder:
 
     def reduce_lanes(self, vector: Val, combine: Callable[[Val, Val], Val]) -> Val:
         while vector.lanes > 2:
-            half = vector.lanes // 2
-            vector = combine(*(self.shuffle(vector, vector, range(at, at + half)) for at in (0, half)))
+            vector = combine(*self.halves(vector))
         return vector if vector.lanes == 1 else combine(self.extract(vector, 0), self.extract(vector, 1))
 
     def first_lanes(self, count: Val, lanes: int) -> Val:
         """A mask of the lanes below `count`, which is not negative."""
-        count = count.at_most(lanes)
-        if self.target.avx512 and lanes < 64:
-            return self.pure("bits_mask", Type(dtypes.boolean, lanes), (self.constant(1) << count) - 1)
-        return self.iota(lanes, dtypes.i32) < count.to(dtypes.i32)
+        if not self.target.avx512:
+            return self.iota(lanes, dtypes.i32) < count.at_most(lanes).to(dtypes.i32)
+        bits = (count < lanes).select((self.constant(1) << (count & 63)) - 1, -1)
+        return self.pure("bits_mask", Type(dtypes.boolean, lanes), bits)
 
     def offset(self, pointer: Val, elements: Operand) -> Val:
         distance = self.index(elements)

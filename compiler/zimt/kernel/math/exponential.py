@@ -7,7 +7,7 @@ from zimt.kernel.ir import Val
 from zimt.kernel.math.coefficients import EXP, EXP_STEP, EXP_TABLE, EXPM1, LN2
 from zimt.kernel.math.floats import (
     LAYOUTS,
-    fills_avx512_register,
+    fills_avx512_registers,
     lookup,
     polynomial,
     power_of_two,
@@ -44,12 +44,12 @@ def _in_base(coefficients: Sequence[float], natural: bool) -> Sequence[float]:
 def _exponential(x: Val, natural: bool, nonpositive: bool = False) -> Val:
     bias, limit = LAYOUTS[x.dtype].bias, exponent_limit(x.dtype) / (LOG2_E if natural else 1)
     x = x.at_least(-limit)
-    if fills_avx512_register(x):
+    if fills_avx512_registers(x):
         # No upper clamp: a polynomial of even degree stays positive, and scaling even a NaN by 2**inf gives inf.
         n, index, r = _reduce(x, natural, steps=len(EXP_TABLE[x.dtype]))
         entry = lookup(EXP_TABLE[x.dtype], index, x)
         fraction = (entry * r).fma(polynomial(r, _in_base(EXP_STEP[x.dtype], natural)), entry)
-        return x.builder.pure("scale", x.type, fraction, n)
+        return x.builder.per_register("scale", x.type, fraction, n)
     series = 1, *_in_base(EXP[x.dtype], natural)
     if nonpositive:
         # With no overflow to reach, one factor is enough: the polynomial carries the other.

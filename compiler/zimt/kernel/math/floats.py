@@ -53,13 +53,13 @@ def power_of_two(biased_exponent: Val, dtype: DType) -> Val:
     return (biased_exponent << LAYOUTS[dtype].fraction_bits).bitcast(dtype)
 
 
-def fills_avx512_register(x: Val) -> bool:
+def fills_avx512_registers(x: Val) -> bool:
     target = x.builder.target
-    return target.avx512 and x.lanes == target.lanes(x.dtype)
+    return target.avx512 and x.lanes >= target.lanes(x.dtype)
 
 
 def lookup(table: Sequence[float], index: Val, like: Val) -> Val:
-    return like.builder.pure("lookup", like.type, index, detail=tuple(constant(v, like).constant for v in table))
+    return like.builder.per_register("lookup", like.type, index, detail=tuple(constant(v, like).constant for v in table))
 
 
 def round_product(x: Val, factor: float, steps: int = 1, offset: int = 0) -> tuple[Val, Val]:

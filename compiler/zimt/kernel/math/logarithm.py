@@ -5,7 +5,7 @@ import math
 from zimt.kernel.builder import Cell
 from zimt.kernel.ir import Operand, Val
 from zimt.kernel.math.coefficients import LN2, LOG, LOG_STEP, LOG_TABLE
-from zimt.kernel.math.floats import LAYOUTS, bits, constant, fills_avx512_register, lookup, polynomial
+from zimt.kernel.math.floats import LAYOUTS, bits, constant, fills_avx512_registers, lookup, polynomial
 
 # Both are positive, so that an infinite exponent does not cancel itself.
 _LOG10_2_HIGH, _LOG10_2_LOW = 1233 / 4096, 4.605038981195214e-06
@@ -54,7 +54,7 @@ def _log_by_table(x: Val) -> Val:
 
 
 def log(x: Val) -> Val:
-    if fills_avx512_register(x):
+    if fills_avx512_registers(x):
         return _log_by_table(x)
     mantissa, exponent = decompose(x)
     return polynomial(mantissa - 1, (exponent * LN2[x.dtype][0], 1, *LOG[x.dtype]))

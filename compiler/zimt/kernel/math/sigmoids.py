@@ -6,7 +6,7 @@ from zimt.kernel.math.exponential import LOG2_E
 from zimt.kernel.math.floats import (
     LAYOUTS,
     clamp,
-    fills_avx512_register,
+    fills_avx512_registers,
     flip_sign,
     lookup,
     polynomial,
@@ -34,7 +34,7 @@ def tanh(x: Val) -> Val:
 
 
 def erf(x: Val) -> Val:
-    if x.dtype == f32 and fills_avx512_register(x):
+    if x.dtype == f32 and fills_avx512_registers(x):
         a = x.unary("abs").at_most(_END_OF_PIECES)
         centre, piece = round_product(a, 1, _PIECES_PER_UNIT)
         return flip_sign(polynomial(a - centre, [lookup(row, piece, x) for row in ERF_PIECES]), sign_bit(x))

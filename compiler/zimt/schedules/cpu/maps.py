@@ -22,6 +22,7 @@ from zimt.schedules.cpu.tasks import (
     vector_loop,
 )
 
+W=2
 _TILE_ROWS, _TILE_COLUMNS = 64, 128
 _TILE_STEP = _TILE_COLUMNS + 16  # not a power of two, which would crowd a few cache sets
 
@@ -39,7 +40,7 @@ def schedule_map(kernel: Kernel, host: Scope) -> None:
             _schedule_tiles(kernel, host, row, transposed)
             return
     work = _work(kernel)
-    lanes = lanes_for(host.b.target, work, column)
+    lanes = lanes_for(host.b.target, work, column, W)
     grid = Grid(host.dim(size_of(rows)), host.dim(column.extent), COLUMN_MULTIPLE, grain_for(cost_of(work, column)))
     with launch(host, grid) as task:
         task.scope.hoist(roots)

@@ -17,6 +17,7 @@ from zimt.schedules.cpu.tasks import (
     Scratch,
     Task,
     contracted_axes,
+    lanes_for,
     launch,
     roots_of,
     size_of,
@@ -33,6 +34,7 @@ TASK_PRODUCTS = 1 << 18  # multiply-adds that repay handing a task to another th
 
 _BAND = 2 * TILE_ROWS
 _STAGED_BAND = 48  # whole tiles, and whole vectors when the left matrix is transposed
+W=4
 _FEW_ROWS = 12
 # Rows, depth, and bytes of columns, of a task's block.
 _PACKED_BLOCK = 96, 512
@@ -44,7 +46,7 @@ _PACKING_ROWS = 32
 def store_block(scope: Scope, kernel: Kernel, block: Sequence[Range], values: Matrix) -> None:
     """The epilogue of a block of the anchor's values."""
     b, (*_, row, column), (down, across) = scope.b, kernel.axes, block
-    lanes = b.target.lanes(values.start.dtype) if column.extent != 1 else 1
+    lanes = lanes_for(b.target, [kernel.anchor], column, W)
     with b.loop(*down) as position:
         line = scope.at({row: position})
         line.hoist(roots_of(kernel.stores))

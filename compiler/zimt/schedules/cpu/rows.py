@@ -1,7 +1,7 @@
 """Reductions along the contiguous axis: several sweeps over one row while it is in cache."""
 
 from contextlib import nullcontext
-from functools import partial, reduce
+from functools import partial
 from typing import NamedTuple
 
 from zimt.kernel.abi import Grid
@@ -45,6 +45,7 @@ from zimt.schedules.cpu.tasks import (
 )
 from zimt.shapes import dtypes, surely
 
+W=(4,2)
 _FEW_ROWS = 8
 _BLOCK_VECTORS = 256  # summed in their own precision
 _WORTH_CACHING = 6
@@ -92,7 +93,7 @@ class _Rows:
         self.sweeps, self.totals = plan_sweeps(kernel)
         self.reductions = [reduction for sweep in self.sweeps for reduction in sweep.reductions]
         self.cached = {} if self.lines else _cached_values(self.sweeps, self.axis)
-        work = [expr for sweep in self.sweeps for expr in varying(sweep.roots, self.axis)]
+        self.work = work = [expr for sweep in self.sweeps for expr in varying(sweep.roots, self.axis)]
         self.lanes = lanes_for(
             host.b.target, [*work, *self.reductions, *(s.place for s in self.sweeps[-1].stores)], self.axis
         )
@@ -186,16 +187,12 @@ class _Rows:
         return totals
 
     def _vectors(self, scope: Scope, number: int, within: Range, caches: dict[Expr, Val]) -> dict[Expr, Val]:
-        """One block of a sweep. A short body takes several accumulators, to hide the latency of combining."""
         b, sweep, read_back = scope.b, self.sweeps[number], self._read_back(number)
-        cost = self._sweep_cost(number)
-        copies = 1 if not sweep.reductions or cost > 12 else 2 if cost > 5 else 4
-        accumulators = [
-            {reduction: Cell(start_value(b, reduction, reduction.dtype, self.lanes)) for reduction in sweep.reductions}
-            for _ in range(copies)
-        ]
+        work = [*self.work, *self.reductions, *(store.place for store in self.sweeps[-1].stores)]
+        lanes = lanes_for(b.target, work, self.axis, W[self._sweep_cost(number) > 12])
+        cells = {reduction: Cell(start_value(b, reduction, reduction.dtype, lanes)) for reduction in sweep.reductions}
 
-        def step(cells: dict[Expr, Cell], at: Scope) -> None:
+        def step(at: Scope) -> None:
             position = at.bound[self.axis]
             at.known.update({expr: staged_value(at, caches[expr] + position, expr.dtype) for expr in read_back})
             for reduction, cell in cells.items():
@@ -205,10 +202,5 @@ class _Rows:
                 b.store(caches[expr] + position, at.stored_form(expr))
             store_all(at, sweep.stores)
 
-        steps = [partial(step, cells) for cells in accumulators]
-        carry = [cell for cells in accumulators for cell in cells.values()]
-        vector_loop(scope, self.axis, within, self.lanes, steps[0], carry, steps if copies > 1 else ())
-        return {
-            reduction: reduce(partial(combine, reduction), [cells[reduction].value for cells in accumulators])
-            for reduction in sweep.reductions
-        }
+        vector_loop(scope, self.axis, within, lanes, step, list(cells.values()))
+        return {reduction: cell.value for reduction, cell in cells.items()}

@@ -14,13 +14,14 @@ from zimt.kernel.ir import BYTES, INDEX, Operand, Val
 from zimt.kernel.scope import Scope
 from zimt.kernel.target import CACHE_LINE, Target
 from zimt.ops.elementwise import FUNCTIONS
-from zimt.shapes import Dim, exact_quotient, product
+from zimt.shapes import Dim, exact_quotient, product, surely
 from zimt.shapes.dim import atoms_of, slope
 from zimt.shapes.dtypes import FLOATS, DType, accumulator
 
 COLUMN_MULTIPLE = 64  # a whole number of vectors and of cache lines, for every dtype
 _TASK_COST = 1 << 17  # elements times their cost: a few microseconds, against one to hand a task over
 _LOAD_COST, _GATHER_COST, _GUARD_COST = 2, 24, 4
+SPLIT=0
 
 
 class Range(NamedTuple):
@@ -120,33 +121,20 @@ def points(scope: Scope, axes: Sequence[Axis], numbers: Range, carry: Sequence[C
 
 
 def vector_loop(
-    scope: Scope,
-    axis: Axis,
-    within: Range,
-    lanes: int,
-    body: Callable[[Scope], None],
-    carry: Sequence[Cell] = (),
-    unrolled: Sequence[Callable[[Scope], None]] = (),
+    scope: Scope, axis: Axis, within: Range, lanes: int, body: Callable[[Scope], None], carry: Sequence[Cell] = ()
 ) -> None:
-    """Covers a range that starts at a multiple of the lanes, and ends at one or with the axis.
-
-    With `unrolled`, whole vectors are first taken that many at a time, one by each of those bodies.
-    """
+    """Covers a range that starts at a multiple of the lanes, and ends at one or with the axis."""
     b = scope.b
     start, stop = within
     ragged = exact_quotient(axis.extent, lanes) is None
-    bodies = unrolled or [body] * (ragged and not b.target.avx512)  # masks are free only with AVX-512
-    if bodies:
-        step = lanes * len(bodies)
-        end = start + (within.count & -step)
-        with b.loop(start, end, step, carry) as position:
-            for copy, run in enumerate(bodies):
-                run(scope.along(axis, position + copy * lanes, lanes, None))
-        if exact_quotient(axis.extent, step) is not None:
-            return
+    if not (ragged and b.target.avx512) or SPLIT:  # there masks are free, and one copy of the body serves
+        end = start + (within.count & -lanes) if ragged else stop
+        with b.loop(start, end, lanes, carry) as position:
+            body(scope.along(axis, position, lanes, None))
         start = end
-    with b.loop(start, stop, lanes, carry) as position:
-        body(scope.along(axis, position, lanes, b.first_lanes(stop - position, lanes) if ragged else None))
+    if ragged:
+        with b.loop(start, stop, lanes, carry) as position:
+            body(scope.along(axis, position, lanes, b.first_lanes(stop - position, lanes)))
 
 
 def store_all(scope: Scope, stores: Sequence[Store]) -> None:
@@ -159,13 +147,19 @@ def roots_of(stores: Iterable[Store]) -> list[Expr]:
     return [root for store in stores for root in (*store.place.children, store.value)]
 
 
-def lanes_for(target: Target, exprs: Iterable[Expr], axis: Axis) -> int:
-    """The widest floats fill a register. Wider integers, such as indices, take several."""
+def lanes_for(target: Target, exprs: Iterable[Expr], axis: Axis, registers: int = 1) -> int:
+    """The widest floats fill so many registers. Wider integers, such as indices, take more.
+
+    A vector of several registers interleaves their instructions, which hides the latency of each.
+    """
     if axis.extent == 1:
         return 1
     everything = [expr.dtype for expr in exprs]
     dtypes = [accumulator(dtype) for dtype in everything if dtype in FLOATS] or everything
-    return min(map(target.lanes, dtypes))
+    lanes = min(map(target.lanes, dtypes))
+    while registers > 1 and (lanes * registers > COLUMN_MULTIPLE or surely(axis.extent, "<=", lanes * registers // 2)):
+        registers //= 2
+    return lanes * min(registers, target.registers // 8)
 
 
 def varying(roots: Iterable[Expr], axis: Axis, stop: Callable[[Expr], bool] = lambda expr: False) -> list[Expr]:
