@@ -46,7 +46,7 @@ def compile(
 ) -> "CompiledModel":
     """Compile an ONNX model (a path, `hf://OWNER/REPO/FILE` or a ModelProto), or a function of typed `inputs`.
 
-    `shapes` fixes a named dim, or bounds it with a pair (least, most).
+    `shapes` fixes a named dim, or bounds it with a pair (least, most). A function's nested results come back flat.
     """
     from zimt.driver.model import CompiledModel
     from zimt.driver.options import Options

@@ -16,9 +16,12 @@ class MismatchError(InputError):
 class OverlapError(InputError):
     """An input that the program writes lies in the same span of memory as another."""
 
-    def __init__(self, message: str, positions: tuple[int, int] = (0, 0)) -> None:
-        super().__init__(message)
+    def __init__(self, written: str, other: str, positions: tuple[int, int] = (0, 0)) -> None:
+        super().__init__(written, other)
         self.positions = positions
+
+    def __str__(self) -> str:
+        return "{} is written to, but shares memory with {}; pass a copy of one".format(*self.args)
 
 
 class OutOfMemoryError(ZimtError, MemoryError):

@@ -74,7 +74,7 @@ class Executable:
             return OutOfMemoryError(values[0])
         if status == lib.ZIMT_OVERLAP:
             written, other = (self.signature.inputs[position].name for position in values)
-            return OverlapError(f"{written} is written to, but shares memory with {other}; pass a copy of one", values)
+            return OverlapError(written, other, values)
         if status in (lib.ZIMT_WRONG_TYPE, lib.ZIMT_WRONG_LAYOUT):
             port = self.signature.inputs[values[0]]
             return MismatchError(f"{port.name}: this code takes an aligned {port} array in its own memory order")

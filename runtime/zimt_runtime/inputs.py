@@ -1,29 +1,49 @@
 """Turns what users pass into what a model's entry function takes."""
 
 import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from zimt_runtime.errors import InputError
+from zimt_runtime.errors import InputError, OverlapError
 from zimt_runtime.signature import Array, Port
+
+
+def view_of(given: Any, port: Port) -> Array:
+    """An exact ndarray, on the caller's own memory if that is an array of any library."""
+    if type(given) is not np.ndarray and isinstance(given, np.matrix | np.ma.MaskedArray):
+        raise InputError(f"{port.name}: a {type(given).__name__} is not supported; pass a plain array")
+    only_dlpack = hasattr(given, "__dlpack__") and not hasattr(given, "__array__")
+    try:
+        array = np.from_dlpack(given) if only_dlpack else np.asarray(given)
+    except (BufferError, ValueError, TypeError, RuntimeError) as error:
+        raise InputError(f"{port.name}: this {type(given).__name__} is not an array: {error}") from None
+    if array.dtype == object:
+        raise InputError(f"{port.name}: this {type(given).__name__} is not an array of numbers")
+    return array
+
+
+def require_apart(inputs: Sequence[Any], ports: Sequence[Port]) -> None:
+    """Native code checks this too, but cannot see where an input lay before it was copied."""
+    for written in (position for position, port in enumerate(ports) if port.written):
+        for other, port in enumerate(ports):
+            if other != written and np.shares_memory(
+                view_of(inputs[written], ports[written]), view_of(inputs[other], port)
+            ):
+                raise OverlapError(ports[written].name, port.name, (written, other))
 
 
 def conform(given: Any, port: Port) -> Array:
     """A dense array of the port's dtype and rank: the given one, if it already is."""
-    if type(given) is not np.ndarray and isinstance(given, np.matrix | np.ma.MaskedArray):
-        raise InputError(f"{port.name}: a {type(given).__name__} is not supported; pass a plain array")
-    try:
-        array = np.asarray(given)
-    except (ValueError, TypeError, RuntimeError) as error:
-        raise InputError(f"{port.name}: this {type(given).__name__} is not an array: {error}") from None
+    array, typed = view_of(given, port), hasattr(given, "__dlpack__") or hasattr(given, "dtype")
     if array.ndim != len(port.sizes):
         raise InputError(
             f"{port.name}: the rank is {array.ndim} (shape {list(array.shape)}), but this model takes {port}"
         )
-    if port.written and not (isinstance(given, np.ndarray) and array.flags.writeable and array.dtype == port.dtype):
+    if port.written and not (hasattr(given, "__dlpack__") and array.flags.writeable and array.dtype == port.dtype):
         raise InputError(f"{port.name} is written to, so it must be a writable {port.dtype} array")
-    if array.dtype != port.dtype and not _casts_without_loss(array, port.dtype, typed=hasattr(given, "dtype")):
+    if array.dtype != port.dtype and not _casts_without_loss(array, port.dtype, typed):
         raise InputError(
             f"{port.name}: {array.dtype} does not cast without loss to {port.dtype}, which this model takes"
         )

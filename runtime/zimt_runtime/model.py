@@ -5,18 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from zimt_runtime.errors import InputError
+from zimt_runtime.errors import InputError, OutOfMemoryError
 from zimt_runtime.executable import Executable, Inputs, Outputs
-from zimt_runtime.inputs import conform
+from zimt_runtime.inputs import conform, require_apart, view_of
 from zimt_runtime.signature import Array, Port
 
 
 class Model:
     """Takes arrays, or anything that converts to its input types without loss."""
 
-    def __init__(self, executable: Executable) -> None:
+    def __init__(self, executable: Executable, input_count: int | None = None) -> None:
+        """Inputs after the first `input_count` are a subclass's to supply."""
         self._executable = executable
-        self.inputs: tuple[Port, ...] = executable.signature.inputs
+        self.inputs: tuple[Port, ...] = executable.signature.inputs[:input_count]
         self.outputs: tuple[Port, ...] = executable.signature.outputs
 
     def run(self, feed: Mapping[str, Any]) -> dict[str, Array]:
@@ -34,24 +35,29 @@ class Model:
     def __call__(self, *inputs: Any) -> Any:
         """An array, or a tuple of them."""
         if len(inputs) != len(self.inputs):
-            raise InputError(f"{len(inputs)} inputs were given, but this model takes {_listed(self.inputs)}")
+            count = "1 input" if len(self.inputs) == 1 else f"{len(self.inputs)} inputs"
+            raise InputError(f"this model takes {count} ({_listed(self.inputs)}), but was given {len(inputs)}")
         results = self._call(inputs)
         return results[0] if len(results) == 1 else results
 
     def _call(self, inputs: Inputs) -> Outputs:
-        outputs = self._repeat(inputs)
+        try:
+            outputs = self._repeat(inputs)
+        except OutOfMemoryError:  # for results of the last call's size, which this one may not need
+            outputs = None
         if outputs is None:
             arrays = tuple(map(conform, inputs, self.inputs))
-            outputs = self._run(arrays)
+            outputs = self._run(arrays, inputs)
             for given, array, port in zip(inputs, arrays, self.inputs, strict=True):
                 if port.written and array is not given:
-                    np.copyto(given, array)
+                    np.copyto(view_of(given, port), array)
         return outputs
 
     def _repeat(self, inputs: Inputs) -> Outputs | None:
         return self._executable.repeat(inputs)
 
-    def _run(self, inputs: Inputs) -> Outputs:
+    def _run(self, inputs: Inputs, originals: Inputs) -> Outputs:
+        require_apart(originals, self.inputs)
         return self._executable.run(inputs)
 
     def __repr__(self) -> str:

@@ -7,19 +7,24 @@ import numpy as np
 from zimt.frontends.numpy import as_array, is_array
 from zimt_runtime.errors import OverlapError
 from zimt_runtime.executable import Executable, Inputs, Outputs
+from zimt_runtime.inputs import require_apart
 
 
 def run_on_arrays(executable: Executable, inputs: Inputs) -> Outputs:
     arrays = list(map(_plain, inputs))
+    ports = executable.signature.inputs
+    if any(isinstance(given, np.ndarray) and not (given.dtype.isnative and given.flags.aligned) for given in inputs):
+        require_apart(inputs, ports)
     while True:
         try:
             return executable.run(tuple(arrays))
         except OverlapError as error:
             # Interleaved arrays span the same memory without sharing any of it.
             written, other = error.positions
-            if executable.signature.inputs[other].written or np.shares_memory(arrays[written], arrays[other]):
+            if ports[other].written or np.shares_memory(arrays[written], arrays[other]):
                 raise
-            arrays[other] = arrays[other].copy(order="K")
+            order = ports[other].order
+            arrays[other] = arrays[other].transpose(order).copy().transpose(np.argsort(order))
 
 
 def _plain(given: Any) -> Any:

@@ -12,6 +12,7 @@ from zimt.errors import ZimtError
 from zimt.shapes import Constraints, evaluate, symbols_of
 from zimt_runtime.errors import MismatchError
 from zimt_runtime.executable import Executable, Inputs, Outputs
+from zimt_runtime.inputs import require_apart
 from zimt_runtime.model import Model
 
 Shapes: TypeAlias = Mapping[str, int | tuple[int, int]]
@@ -35,9 +36,11 @@ class CompiledModel(Model):
         self._source, self._options, self._shapes = source, options, dict(shapes)
         self._compiling = threading.Lock()
         self.compilations = 0
+        self._start_afresh()
+
+    def _start_afresh(self) -> None:
         self._variants = [self._compile({})]  # the general one comes first
-        super().__init__(self._variants[0].executable)
-        self.inputs = self.inputs[: len(self._declared)]
+        super().__init__(self._variants[0].executable, len(self._declared))
 
     def _compile(self, sizes: Mapping[str, int]) -> _Variant:
         known = Constraints(sizes)
@@ -75,23 +78,26 @@ class CompiledModel(Model):
         gathered = binding.gather(inputs)
         return None if gathered is None else executable.repeat(gathered)
 
-    def _run(self, inputs: Inputs) -> Outputs:
+    def _run(self, inputs: Inputs, originals: Inputs) -> Outputs:
         if self._variants[0].binding.gather(inputs) is None:  # a value that the function reads has changed
             with self._compiling:
-                self._variants = [self._compile({})]
-        faults = []
-        for variant in self._variants:
+                if self._variants[0].binding.gather(inputs) is None:
+                    self._start_afresh()
+        tried, faults = self._variants, []
+        for variant in tried:
             try:
-                return _run_variant(variant, inputs)
+                return _run_variant(variant, inputs, originals)
             except MismatchError as fault:
                 faults.append(fault)
         sizes = self._stretching_sizes(inputs)
         if sizes is None:
             raise faults[0]
         with self._compiling:
-            variant = self._compile(sizes)
-            self._variants[1:] = [variant, *self._variants[1:_MAX_VARIANTS]]
-        return _run_variant(variant, inputs)
+            # Another thread may have compiled just this variant meanwhile.
+            fresh = self._compile(sizes) if self._variants is tried else None
+            if fresh is not None:
+                self._variants = [tried[0], fresh, *tried[1:_MAX_VARIANTS]]
+        return self._run(inputs, originals) if fresh is None else _run_variant(fresh, inputs, originals)
 
     def _stretching_sizes(self, inputs: Inputs) -> dict[str, int] | None:
         """The sizes of the named dims, if the inputs agree on them and stretch a 1 in some broadcast."""
@@ -104,8 +110,9 @@ class CompiledModel(Model):
         return sizes if agree and any(len(pair) == 2 and 1 in pair for pair in pairs) else None
 
 
-def _run_variant(variant: _Variant, inputs: Inputs) -> Outputs:
+def _run_variant(variant: _Variant, inputs: Inputs, originals: Inputs) -> Outputs:
     gathered = variant.binding.gather(inputs)
     if gathered is None:
         raise MismatchError("a value that the function reads changed while it was traced")
+    require_apart(originals + gathered[len(originals) :], variant.executable.signature.inputs)
     return variant.binding.run(variant.executable, gathered)

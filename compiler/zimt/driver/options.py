@@ -17,8 +17,9 @@ class Options:
     def __post_init__(self) -> None:
         if self.target != "cpu":
             raise ZimtError(f"target {self.target!r} is not available; this version compiles for 'cpu'")
-        if self.threads is not None and self.threads not in range(1, lib.ZIMT_MAX_THREADS + 1):
-            raise ZimtError(f"threads is {self.threads!r}, but must be from 1 to {lib.ZIMT_MAX_THREADS}")
+        counted = hasattr(self.threads, "__index__") and self.threads in range(1, lib.ZIMT_MAX_THREADS + 1)
+        if self.threads is not None and not counted:
+            raise ZimtError(f"threads is {self.threads!r}, but must be an integer from 1 to {lib.ZIMT_MAX_THREADS}")
         if not runs_here(self.machine):
             raise ZimtError(f"this machine cannot run code for cpu {self.cpu!r}")
 

@@ -83,7 +83,7 @@ def _summaries(program: Program) -> list[KernelSummary]:
     return [
         KernelSummary(
             kernel.style.value,
-            " x ".join(str(axis.extent) for axis in kernel.axes),
+            f"[{', '.join(str(axis.extent) for axis in kernel.axes if axis.extent != 1)}]",
             len(launches),
             tuple(dict.fromkeys(launches[0].sources)),
         )

@@ -1,5 +1,6 @@
 """The things that `zimt.compile` takes, each as a way to build its graph, perhaps more than once."""
 
+import inspect
 import os
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -72,6 +73,12 @@ def _read_function(function: Callable[..., Any], inputs: Sequence[str], known: C
     from zimt.driver.arrays import run_on_arrays
     from zimt.frontends.numpy import trace_types
 
+    try:
+        inspect.signature(function).bind(*inputs)
+    except TypeError as error:
+        raise ZimtError(f"inputs has {len(inputs)} entries, which the function cannot take: {error}") from None
+    except ValueError:  # a function written in C may have no signature
+        pass
     types = [parse_type(text, known.declare) for text in inputs]
 
     def forms(gathered: Inputs) -> list[object]:
