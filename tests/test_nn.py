@@ -1,9 +1,8 @@
-"""zimt.nn against torch."""
+"""zimt.nn against its definitions, written in float64 NumPy and SciPy."""
 
 import numpy as np
 import pytest
-import torch
-from torch.nn import functional
+from scipy import special
 
 from library_helpers import arguments, function_of
 from tracing_helpers import assert_same, floats, run
@@ -14,35 +13,61 @@ from zimt.ops.products import Attention
 from zimt.passes.attention import recognize_attention
 from zimt.passes.simplify import simplify
 
-# Ours: torch's
+
+def standardized(x, axis=-1, eps=1e-5):
+    return (x - x.mean(axis, keepdims=True)) / np.sqrt(x.var(axis, keepdims=True) + eps)
+
+
+def grouped(x, groups):
+    return standardized(x.reshape(len(x), groups, -1)).reshape(x.shape)
+
+
+def attend(q, k, v, bias=0, visible=True, scale=None):
+    scores = q @ k.mT * (scale or q.shape[-1] ** -0.5) + bias
+    return special.softmax(np.where(visible, scores, -np.inf), -1) @ v
+
+
+# Each call, and its definition.
 LINES = {
-    "nn.relu(x)": "F.relu(x)",
-    "nn.relu(i)": "F.relu(i)",
-    "nn.leaky_relu(x), nn.leaky_relu(x, lr)": "F.leaky_relu(x), F.leaky_relu(x, lr)",
-    "nn.elu(x), nn.elu(d, lr)": "F.elu(x), F.elu(d, lr)",
-    "nn.gelu(x), nn.gelu(x, approximate=True)": "F.gelu(x), F.gelu(x, approximate='tanh')",
-    "nn.silu(x * 99), nn.sigmoid(x * 99)": "F.silu(x * 99), F.sigmoid(x * 99)",
-    "nn.softplus(x * 99), nn.erf(x), nn.erf(i)": "F.softplus(x * 99), x.erf(), i.double().erf()",
-    "nn.softmax(x * 99), nn.softmax(h, 0)": "F.softmax(x * 99, -1), F.softmax(h, 0)",
-    "nn.log_softmax(t, axis=1)": "F.log_softmax(t, 1)",
-    "nn.logsumexp(x * 99), nn.logsumexp(t, 1, True)": "(x * 99).logsumexp((0, 1)), t.logsumexp(1, True)",
-    "nn.layer_norm(x, v, v * 2, lr)": "F.layer_norm(x, [6], v, v * 2, lr)",
-    "nn.layer_norm(t, w, axis=(1, 2)), nn.layer_norm(h)": "F.layer_norm(t, [6, 3], w), F.layer_norm(h, [6])",
-    "nn.rms_norm(x, v)": "F.rms_norm(x, [6], v, 1e-6)",
-    "nn.group_norm(t, 2, v, -v), nn.group_norm(d, 3)": "F.group_norm(t, 2, v, -v), F.group_norm(d, 3)",
+    "nn.relu(x)": "np.maximum(x, 0)",
+    "nn.relu(i)": "np.maximum(i, 0)",
+    "nn.leaky_relu(x)": "np.where(x > 0, x, 0.01 * x)",
+    "nn.leaky_relu(x, lr)": "np.where(x > 0, x, lr * x)",
+    "nn.elu(x)": "np.where(x > 0, x, np.expm1(x))",
+    "nn.elu(d, lr)": "np.where(d > 0, d, lr * np.expm1(d))",
+    "nn.gelu(x)": "x * special.ndtr(x)",
+    "nn.gelu(x, approximate=True)": "x / 2 * (1 + np.tanh(np.sqrt(2 / np.pi) * (x + 0.044715 * x**3)))",
+    "nn.silu(x * 128)": "x * 128 * special.expit(x * 128)",
+    "nn.sigmoid(x * 128)": "special.expit(x * 128)",
+    "nn.softplus(x * 128)": "np.logaddexp(0, x * 128)",
+    "nn.erf(x)": "special.erf(x)",
+    "nn.erf(i)": "special.erf(i)",
+    "nn.softmax(x * 128)": "special.softmax(x * 128, -1)",
+    "nn.softmax(h, 0)": "special.softmax(h, 0)",
+    "nn.log_softmax(t, axis=1)": "special.log_softmax(t, 1)",
+    "nn.logsumexp(x * 128)": "special.logsumexp(x * 128)",
+    "nn.logsumexp(t, 1, True)": "special.logsumexp(t, 1, keepdims=True)",
+    "nn.layer_norm(x, v, v * 2, lr)": "standardized(x, eps=lr) * v + v * 2",
+    "nn.layer_norm(t, w, axis=(1, 2))": "standardized(t, (1, 2)) * w",
+    "nn.layer_norm(h)": "standardized(h)",
+    "nn.rms_norm(x, v)": "x / np.sqrt((x * x).mean(-1, keepdims=True) + 1e-6) * v",
+    "nn.group_norm(t, 2, v, -v)": "grouped(t, 2) * v[:, None] - v[:, None]",
+    "nn.group_norm(d, 3)": "grouped(d, 3)",
     "nn.attention(t, t * 2, -t)": "attend(t, t * 2, -t)",
-    "nn.attention(t, t, t, causal=True, scale=lr)": "attend(t, t, t, is_causal=True, scale=lr)",
-    "nn.attention(t, t, t, sq), nn.attention(t, w, w, v > 0)": "attend(t, t, t, sq), attend(t, w, w, v[None] > 0)",
-    "nn.attention(t[:, -2:], t, t, causal=True)": "attend(t, t, t, is_causal=True)[:, -2:]",
+    "nn.attention(t, t, t, causal=True, scale=lr)": "attend(t, t, t, visible=np.tri(6), scale=lr)",
+    "nn.attention(t, t, t, sq)": "attend(t, t, t, sq)",
+    "nn.attention(t, w, w, v > 0)": "attend(t, w, w, visible=v > 0)",
+    "nn.attention(t[:, -2:], t, t, causal=True)": "attend(t, t, t, visible=np.tri(6))[:, -2:]",
 }
 
 
 @pytest.mark.parametrize("line", LINES)
-def test_against_torch(line):
-    ours, names = function_of(f"[{line}]", nn=nn)
-    theirs, _ = function_of(f"[{LINES[line]}]", F=functional, attend=functional.scaled_dot_product_attention)
-    tensors = [torch.from_numpy(x) if isinstance(x, np.ndarray) else x for x in arguments(names)]
-    assert_same(run(ours, *arguments(names)), [result.numpy() for result in theirs(*tensors)])
+def test_against_the_definition(line):
+    ours, names = function_of(line, nn=nn)
+    theirs, _ = function_of(LINES[line], special=special, standardized=standardized, grouped=grouped, attend=attend)
+    given = arguments(names)
+    exact = theirs(*(np.float64(x) if np.result_type(x).kind == "f" else x for x in given))
+    assert_same(run(ours, *given), exact.astype(given[0].dtype) if given[0].dtype.kind == "f" else exact)
 
 
 @pytest.mark.parametrize("interleaved", [False, True])
@@ -58,7 +83,7 @@ def test_rotary_embedding_multiplies_complex_pairs(positions, interleaved):
 
 def test_outside_a_trace_it_compiles_itself():
     x = floats(3, 20)
-    assert_same(nn.softmax(x), torch.softmax(torch.from_numpy(x), -1).numpy())
+    assert_same(nn.softmax(x), special.softmax(np.float64(x), -1).astype(np.float32))
 
 
 def test_errors_name_the_function():
