@@ -106,7 +106,8 @@ typedef struct zimt_program {
 void zimt_context_init(zimt_context *context, int64_t threads);
 
 /* Each output's `sizes` has room for its rank. One whose `data` is NULL is allocated from the context, which
- * the caller then releases it to; any other must have the right sizes. Outputs are dense. `error` may be NULL. */
+ * the caller then releases it to; any other must have the right sizes. Outputs are dense, in their
+ * ports' order. `error` may be NULL. */
 int64_t zimt_run(const zimt_program *program, const zimt_context *context, const zimt_tensor *inputs,
                  zimt_tensor *outputs, zimt_error *error);
 

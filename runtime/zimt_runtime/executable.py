@@ -61,7 +61,7 @@ class Executable:
         if lib.zimt_run_arrays(self._binding, id(inputs), tensors, error):
             raise self._explain(error.status, tuple(error.values))
         shapes = list(map(tuple, sizes))
-        outputs = tuple([adopt(t.data, s, port.dtype) for t, s, port in zip(tensors, shapes, ports, strict=True)])
+        outputs = tuple([adopt(t.data, s, port) for t, s, port in zip(tensors, shapes, ports, strict=True)])
         if shapes != self._shapes and not self.signature.sizes_depend_on_data:
             self._shapes, self.repeat = shapes, _repeater(self._binding, outputs)
         return outputs
@@ -83,7 +83,7 @@ class Executable:
 
 def _repeater(binding: Any, last: Outputs) -> Callable[[Inputs], Outputs | None]:
     run_into = lib.zimt_run_into_arrays
-    allocators = [allocator(output.shape, output.dtype) for output in last]
+    allocators = list(map(allocator, last))
 
     def repeat(inputs: Inputs) -> Outputs | None:
         outputs = tuple([allocate() for allocate in allocators])

@@ -10,31 +10,35 @@ import numpy as np
 
 from zimt_runtime.errors import OutOfMemoryError
 from zimt_runtime.native import ffi, lib
-from zimt_runtime.signature import Array
+from zimt_runtime.signature import Array, Port
 
 # Below this many bytes NumPy's own allocator is quicker, and touches no fresh pages.
 _RECYCLED_FROM = 64 << 10
 _ALIGNMENT = 64
 
 
-def adopt(memory: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
-    """An array that owns memory from the native allocator."""
-    size = math.prod(shape) * dtype.itemsize
-    return np.ndarray(shape, dtype, ffi.buffer(ffi.gc(memory, lib.zimt_release), size))
+def adopt(memory: Any, shape: tuple[int, ...], port: Port) -> Array:
+    """An output that owns memory from the native allocator."""
+    strides, size = list(shape), port.dtype.itemsize
+    for axis in reversed(port.order):
+        strides[axis] = size
+        size *= shape[axis]
+    return np.ndarray(shape, port.dtype, ffi.buffer(ffi.gc(memory, lib.zimt_release), size), 0, strides)
 
 
-def allocator(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Callable[[], Array]:
-    """The quickest way to make uninitialised arrays of one shape."""
-    size = math.prod(shape) * dtype.itemsize
+def allocator(like: Array) -> Callable[[], Array]:
+    """The quickest way to make uninitialised arrays of one shape and layout."""
+    shape, dtype, size = like.shape, like.dtype, like.nbytes
+    strides = None if like.flags.c_contiguous else like.strides
     if size < _RECYCLED_FROM:
-        return partial(np.empty, shape, dtype)
+        return (lambda: np.ndarray(shape, dtype, None, 0, strides)) if strides else partial(np.empty, shape, dtype)
     allocate, release, collected, buffer, ndarray = lib.zimt_allocate, lib.zimt_release, ffi.gc, ffi.buffer, np.ndarray
 
     def recycled() -> Array:
         memory = allocate(size)
         if not memory:
             raise OutOfMemoryError(size)
-        return ndarray(shape, dtype, buffer(collected(memory, release), size))
+        return ndarray(shape, dtype, buffer(collected(memory, release), size), 0, strides)
 
     return recycled
 

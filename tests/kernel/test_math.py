@@ -158,10 +158,12 @@ def test_the_float_closest_to_a_quarter_turn(name):
 
 @pytest.mark.parametrize("lanes", [2, 32])
 @each_name
-def test_other_lane_counts_agree_with_scalars(name, lanes):
+def test_lanes_agree_with_scalars_below_a_register_and_with_one_register_above(name, lanes):
     operands, _ = cases(name, f32)
     function = compile_elementwise(UNDER_TEST[name], len(operands), f32, lanes, cpu_target())
-    np.testing.assert_array_equal(function(*operands), compiled(name, f32, "scalar")(*operands))
+    np.testing.assert_array_equal(
+        function(*operands), compiled(name, f32, "scalar" if lanes == 2 else "native")(*operands)
+    )
 
 
 @pytest.mark.parametrize("cpu", ["x86-64-v3", "x86-64-v4", "aarch64"])

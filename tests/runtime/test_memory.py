@@ -43,7 +43,7 @@ def test_memory_is_reused_once_its_last_view_dies():
 
 
 def test_idle_memory_is_capped():
-    untouched = [allocator((300 << 20,), BYTE)() for _ in range(6)]
+    untouched = [allocator(np.empty(300 << 20, BYTE))() for _ in range(6)]
     del untouched
     assert 300 << 20 <= lib.zimt_idle_bytes() <= 1 << 30
 
@@ -58,8 +58,8 @@ def sorted_outer_sum(x):
 
 @pytest.mark.parametrize(
     ("function", "size"),
-    [(outer_sum, 2**13), (outer_sum, 2**16), (sorted_outer_sum, 2**13)],
-    ids=["result", "result past 64 bits", "intermediate"],
+    [(outer_sum, 2**13), (outer_sum, 2**16), (sorted_outer_sum, 2**13), (sorted_outer_sum, 2**16)],
+    ids=["result", "result past 64 bits", "intermediate", "intermediate past 64 bits"],
 )
 def test_a_failed_allocation_raises_and_the_function_still_works(function, size):
     jitted = zimt.jit(function)

@@ -235,6 +235,9 @@ class _FunctionPrinter:
     def print_offset(self, op: Op, pointer: Val, elements: Val) -> str:
         return f"getelementptr {_type(Type(pointer.dtype))}, {self.typed(pointer)}, {self.typed(elements)}"
 
+    def print_address_bits(self, op: Op, pointer: Val) -> str:
+        return f"ptrtoint {self.typed(pointer)} to i64"
+
     def masked(self, access: str, data: Type, pointers: str, mask: Val | None, stored: Val | None = None) -> str:
         scattered = access in ("gather", "scatter")
         name = f"masked.{access}.{_suffix(data)}.{f'v{data.lanes}' * scattered}p0"
@@ -254,7 +257,7 @@ class _FunctionPrinter:
         if mask is not None:
             return self.masked("store", value.type, self.name(pointer), mask, value)
         size = pointer.dtype.itemsize
-        alignment = f"{size * value.lanes}, !nontemporal !0" if op.detail == "streaming" else size
+        alignment = f"{min(size * value.lanes, CACHE_LINE)}, !nontemporal !0" if op.detail == "streaming" else size
         return f"store {self.typed(value)}, {self.typed(pointer)}, align {alignment}"
 
     def print_gather(self, op: Op, pointer: Val, offsets: Val, mask: Val | None = None) -> str:

@@ -1,7 +1,12 @@
 """Machine code from LLVM IR, and loading it into this process."""
 
+import ctypes
 import itertools
+import mmap
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -48,26 +53,32 @@ def runs_here(target: Target) -> bool:
 
 @cache
 def _machine(target: Target) -> Any:
-    llvm.initialize_all_targets()
-    llvm.initialize_all_asmprinters()
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    if target.x86 != cpu_target().x86:
+        llvm.initialize_all_targets()
+        llvm.initialize_all_asmprinters()
     return llvm.Target.from_triple(target.triple).create_target_machine(
         target.cpu, target.features, opt=2, reloc="pic", codemodel="small"
     )
 
 
-def _parse(module: Module, target: Target) -> Any:
+@contextmanager
+def _parsed(module: Module, target: Target) -> Iterator[Any]:
     # Kernel IR arrives vectorised and hoisted, so LLVM's mid-level passes are skipped.
-    parsed = llvm.parse_assembly(print_module(module, target), llvm.create_context())
-    parsed.verify()
-    return parsed
+    with llvm.create_context() as context, llvm.parse_assembly(print_module(module, target), context) as parsed:
+        parsed.verify()
+        yield parsed
 
 
 def assembly(module: Module, target: Target) -> str:
-    return str(_machine(target).emit_assembly(_parse(module, target)))
+    with _parsed(module, target) as parsed:
+        return str(_machine(target).emit_assembly(parsed))
 
 
 def object_code(module: Module, target: Target) -> bytes:
-    return bytes(_machine(target).emit_object(_parse(module, target)))
+    with _parsed(module, target) as parsed:
+        return bytes(_machine(target).emit_object(parsed))
 
 
 @cache
@@ -84,3 +95,13 @@ class LoadedCode:
         library = llvm.JITLibraryBuilder().add_object_img(code).add_current_process().export_symbol(name)
         self._library = library.link(_linker(), f"zimt{next(_library_numbers)}")
         self.address: int = self._library[name]
+
+
+def unmap_compiler_pages() -> None:
+    """Takes LLVM's own code, some 50 MB, out of this process's resident set. The next use maps it in again."""
+    maps = Path("/proc/self/maps")
+    for line in maps.read_text(errors="replace").splitlines() if maps.exists() else ():
+        addresses, permissions, *_ = line.split()
+        if permissions == "r-xp" and line.endswith("/libllvmlite.so"):
+            start, end = (int(address, 16) for address in addresses.split("-"))
+            ctypes.CDLL(None).madvise(ctypes.c_void_p(start), ctypes.c_size_t(end - start), mmap.MADV_DONTNEED)

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Mapping
 from typing import NamedTuple, TypeAlias
 
+from zimt.codegen.native import unmap_compiler_pages
 from zimt.driver.options import Options
 from zimt.driver.pipeline import build, partition
 from zimt.driver.sources import Binding, Source
@@ -17,7 +18,7 @@ from zimt_runtime.model import Model
 
 Shapes: TypeAlias = Mapping[str, int | tuple[int, int]]
 
-_COLLECT_FROM_BYTES = 16 << 20
+_LARGE_WEIGHT_BYTES = 16 << 20
 _MAX_VARIANTS = 64
 
 
@@ -50,9 +51,13 @@ class CompiledModel(Model):
         graph, binding = reading.build()
         program = partition(graph)
         del reading, graph
-        if program.weight_bytes >= _COLLECT_FROM_BYTES:
+        is_large = program.weight_bytes >= _LARGE_WEIGHT_BYTES
+        if is_large:
             gc.collect()  # graphs are cyclic, and would keep each weight alive after it is packed
+            unmap_compiler_pages()
         compiled = build(program, self._options)
+        if is_large:
+            unmap_compiler_pages()
         self.compilations += 1
         if not sizes:
             self._unstretched, self.kernels = known.unstretched, compiled.kernels

@@ -7,23 +7,26 @@ from zimt.codegen.native import LoadedCode, object_code
 from zimt.driver.options import Options
 from zimt.graph import Graph
 from zimt.kernel.expr import Buffer
-from zimt.kernel.program import Program
+from zimt.kernel.program import Bucket, Program
 from zimt.kernel.target import Target
 from zimt.passes.attention import recognize_attention
-from zimt.passes.fuse import fuse
+from zimt.passes.fuse import fuse, order_to_follow
 from zimt.passes.loops import order_loops
 from zimt.passes.memory import plan_memory
 from zimt.passes.packing import pack_weights
 from zimt.passes.sharing import share_equal_kernels
 from zimt.passes.simplify import simplify
+from zimt.passes.unrolling import narrow_rows, unroll_small_reductions
 from zimt.schedules.cpu.tiles import panel_width
 from zimt.schedules.entry import ENTRY, lower
+from zimt.shapes import Constraints
 from zimt_runtime.executable import Executable
 from zimt_runtime.signature import Port, Signature
 
 GRAPH_PASSES = (
     simplify,
     recognize_attention,  # after simplify, so that only one spelling is left
+    unroll_small_reductions,  # after attention, which looks for the reductions of its softmax
 )
 
 
@@ -41,10 +44,21 @@ class Compiled:
     kernels: list[KernelSummary]
 
 
-def partition(graph: Graph) -> Program:
+def _optimize(graph: Graph, known: Constraints) -> Graph:
     for graph_pass in GRAPH_PASSES:
-        graph = graph_pass(graph)
-    return fuse(graph)
+        graph = graph_pass(graph, known)
+    return graph
+
+
+def partition(graph: Graph) -> Program:
+    order = order_to_follow(graph)
+    program = fuse(_optimize(graph, graph.constraints), order)
+    if sizes := narrow_rows(graph):
+        known = graph.constraints.copy()
+        for (position, axis), size in sizes.items():
+            known.require(graph.inputs[position].shape[axis], "==", size, "the rows have another length")
+        program.bucket = Bucket(sizes, fuse(_optimize(graph, known), order))
+    return program
 
 
 def plan(program: Program, target: Target) -> Program:

@@ -35,10 +35,10 @@ class Builder:
         self._known: dict[Hashable, tuple[Value, ...]] = {}
 
     @classmethod
-    def like(cls, graph: Graph, rewriter: Rewriter | None = None) -> Self:
+    def like(cls, graph: Graph, rewriter: Rewriter | None = None, known: Constraints | None = None) -> Self:
         """A builder for the next version of a graph."""
-        builder = cls(graph.constraints, rewriter)
-        builder.graph.requirements = copy.copy(graph.requirements)
+        builder = cls(known or graph.constraints, rewriter)
+        builder.graph.requirements, builder.graph.any_order = copy.copy(graph.requirements), graph.any_order
         return builder
 
     def __enter__(self) -> Self:

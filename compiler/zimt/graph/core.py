@@ -84,6 +84,7 @@ class Graph:
     outputs: list[Value] = field(default_factory=list)
     output_names: list[str] = field(default_factory=list)
     layouts: dict[int, Layout] = field(default_factory=dict)  # by input position
+    any_order: frozenset[int] = frozenset()  # the outputs that need not be row-major
     requirements: list[Constraint] | None = None  # of a body: what must hold if it runs
 
     def __str__(self) -> str:

@@ -19,7 +19,7 @@ class Kind(enum.Enum):
     SOURCE = enum.auto()  # has no operands
     ELEMENTWISE = enum.auto()
     VIEW = enum.auto()  # index arithmetic alone
-    SPLICE = enum.auto()  # takes each element from one of its operands
+    SPLICE = enum.auto()  # takes each element from a few elements of its operands
     REDUCTION = enum.auto()
     ANCHOR = enum.auto()  # has a schedule of its own, which takes prologues and epilogues
     OPAQUE = enum.auto()  # has a schedule of its own, on whole buffers

@@ -109,7 +109,10 @@ class FunctionBuilder:
         if type.lanes == self.target.lanes(type.dtype):
             return self.pure(opcode, type, *operands, detail=detail)
         half = type._replace(lanes=type.lanes // 2)
-        low, high = (self.per_register(opcode, half, *parts, detail=detail) for parts in zip(*map(self.halves, operands), strict=True))
+        low, high = (
+            self.per_register(opcode, half, *parts, detail=detail)
+            for parts in zip(*map(self.halves, operands), strict=True)
+        )
         return self.shuffle(low, high, range(type.lanes))
 
     def halves(self, vector: Val) -> list[Val]:
@@ -145,6 +148,17 @@ class FunctionBuilder:
     def shuffle(self, first: Val, second: Val, picks: Sequence[int]) -> Val:
         """Lanes of the two vectors laid end to end."""
         return self.pure("shuffle", Type(first.dtype, len(picks)), first, second, detail=tuple(picks))
+
+    def pick(self, lanes: Sequence[tuple[Val, int]]) -> Val:
+        """A vector of the given lanes of other vectors of its own length."""
+        result, count = lanes[0][0], len(lanes)
+        picks = [lane if vector is result else 0 for vector, lane in lanes]
+        for source in list(dict.fromkeys(vector for vector, _ in lanes))[1:]:
+            picks = [
+                count + lane if vector is source else kept for (vector, lane), kept in zip(lanes, picks, strict=True)
+            ]
+            result, picks = self.shuffle(result, source, picks), list(range(count))
+        return result if picks == list(range(count)) else self.shuffle(result, result, picks)
 
     def extract(self, vector: Val, lane: int) -> Val:
         return vector if vector.lanes == 1 else self.pure("extract", Type(vector.dtype), vector, detail=lane)

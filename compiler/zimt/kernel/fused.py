@@ -189,6 +189,18 @@ def new_axes(extents: Sequence[tuple[Dim, bool]]) -> tuple[Axis, ...]:
     return tuple(Axis.of(f"{'ir'[inner]}{at}", extent, inner) for at, (extent, inner) in enumerate(extents))
 
 
+def memory_order(axes: Sequence[Axis], offset: Dim) -> list[Axis]:
+    """The axes that an offset depends on: slowest first if it is dense, else as they come."""
+    used = [axis for axis in axes if axis in leaves_of(offset)]
+    by_stride = {slope(offset, axis): axis for axis in used}
+    fastest_first: list[Axis] = []
+    stride: Dim = min((step for step in by_stride if isinstance(step, int)), default=1)
+    while stride in by_stride:
+        fastest_first.append(by_stride.pop(stride))
+        stride = stride * fastest_first[-1].extent
+    return fastest_first[::-1] if len(fastest_first) == len(used) else used
+
+
 def joins(dim: Dim, slow: Axis, fast: Axis) -> bool:
     """Whether the dim sees the two axes only as slow * extent + fast."""
     if any(isinstance(atom, Indirect) for atom in atoms_of(dim)):

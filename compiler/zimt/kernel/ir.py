@@ -10,7 +10,7 @@ Pure ops
     from_half to_half            float16 bits and float32, on targets that convert them
     scale lookup                 x * 2**floor(n), and table[index % len(table)]; on whole AVX-512 registers
     mantissa exponent            in [1, 2) or NaN below 0, and floor(log2(abs(x))); on whole AVX-512 registers
-    offset                       pointer + elements
+    offset address_bits          pointer + elements, and a pointer as an integer
 Memory
     load store gather scatter    with an optional mask; masked-off lanes touch nothing and load as 0
     local table prefetch fence

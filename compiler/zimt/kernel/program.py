@@ -66,17 +66,27 @@ Step: TypeAlias = Launch | Bind | Control | Arena
 
 
 @dataclass
+class Bucket:
+    """A quicker program, for calls in which some axes of the inputs have given sizes."""
+
+    sizes: dict[tuple[int, int], int]
+    program: Program
+
+
+@dataclass
 class Program:
     constraints: Constraints
     inputs: list[Buffer]
     outputs: list[Buffer]
     steps: list[Step]
-    layouts: dict[Buffer, tuple[tuple[int, ...], int]]  # of the inputs that are not row-major
+    layouts: dict[Buffer, tuple[tuple[int, ...], int]]  # of the inputs and outputs that are not row-major
     written: set[Buffer]  # the inputs that it changes
+    bucket: Bucket | None = None
 
     @property
     def launches(self) -> list[Launch]:
-        return [step for step in all_steps(self.steps) if isinstance(step, Launch)]
+        own = [step for step in all_steps(self.steps) if isinstance(step, Launch)]
+        return own + (self.bucket.program.launches if self.bucket else [])
 
     @property
     def weight_bytes(self) -> int:

@@ -17,6 +17,7 @@ from zimt.shapes.dim import Atom, leaves_of, slope, terms_of
 from zimt.shapes.piecewise import PositivePart, Quotient
 from zimt_runtime.signature import Check
 
+MAX_SHUFFLED_STEP = 4  # loads that step further are gathered
 _SUPPLIED = (Form.REDUCE, Form.ANCHOR, Form.PLACEHOLDER)  # the schedule puts these in `known`
 
 
@@ -126,6 +127,12 @@ class Scope:
         elif step == -1:
             mask = None if self.mask is None else self._reversed(self.mask)
             raw = self._reversed(self.b.load(self.address(access) + (1 - self.lanes), self.lanes, mask))
+        elif isinstance(step, int) and 1 < step <= MAX_SHUFFLED_STEP and self.mask is None:
+            # The last vector ends at the last element, so that nothing past it is read.
+            starts = [*range(0, (step - 1) * self.lanes, self.lanes), (step - 1) * (self.lanes - 1)]
+            vectors = [self.b.load(self.address(access) + start, self.lanes) for start in starts]
+            places = ((lane * step // self.lanes, lane * step) for lane in range(self.lanes))
+            raw = self.b.pick([(vectors[which], element - starts[which]) for which, element in places])
         else:
             raw = self.b.gather(*self._lane_addresses(access, step), self.mask)
         return raw.to(register_dtype(access.dtype))

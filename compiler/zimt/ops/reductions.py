@@ -1,16 +1,18 @@
 """Reductions, running reductions and sorting."""
 
+import functools
+import itertools
 from collections.abc import Iterable
 
 import numpy as np
 
 from zimt.errors import ShapeError
-from zimt.graph import Kind, Primitive, Sample, Value, constraints, emit, primitive
-from zimt.kernel.expr import identity
+from zimt.graph import Kind, Operand, Primitive, Sample, Value, constraints, emit, primitive
+from zimt.kernel.expr import Expr, apply, identity
 from zimt.ops.elementwise import FUNCTIONS, bit_or, cast, div, equal, mul, not_equal, select, sub, widen
 from zimt.ops.indexing import axis_iota
-from zimt.ops.views import move_axes, normalize_axes, normalize_axis, squeeze
-from zimt.shapes import TensorType, dtypes, product
+from zimt.ops.views import concrete, move_axes, normalize_axes, normalize_axis, squeeze
+from zimt.shapes import Shape, TensorType, dtypes, product
 from zimt.shapes.dtypes import Array
 
 _UFUNCS: dict[str, np.ufunc] = {"add": np.add, "mul": np.multiply, "max": np.maximum, "min": np.minimum}
@@ -46,6 +48,20 @@ class Reduce(Primitive):
         wide = dtypes.f64 if x.dtype in dtypes.FLOATS else x.dtype
         total = _UFUNCS[self.combine].reduce(x, self.axes, wide, keepdims=True, initial=identity(self.combine, x.dtype))
         return np.asarray(total).astype(x.dtype)
+
+
+@primitive(Kind.SPLICE)
+class UnrolledReduce(Reduce):
+    """Over a few elements, which fusion then treats as elementwise work."""
+
+    samples = (Sample("f32[n, 3]", combine="add", axes=(1,)), Sample("i8[2, n, 2]", combine="max", axes=(0, 2)))
+
+    def element(self, index: Shape, x: Operand) -> Expr:
+        choices = (
+            range(*concrete([size])) if axis in self.axes else [index[axis]] for axis, size in enumerate(x.shape)
+        )
+        terms = (x[position] for position in itertools.product(*choices))
+        return functools.reduce(lambda total, term: apply(self.combine, x.dtype, total, term), terms)
 
 
 @primitive(Kind.OPAQUE)

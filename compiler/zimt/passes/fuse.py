@@ -12,20 +12,39 @@ from zimt.kernel.program import Bind, Control, Launch, Program, Step, all_steps
 from zimt.ops.control import BindDim, If, While
 from zimt.ops.indexing import Scatter
 from zimt.ops.splices import Write
+from zimt.ops.views import Transpose
 from zimt.passes.grouping import Grouping
 from zimt.passes.inlining import stored_values
 from zimt.passes.stages import Stage, dense_buffer
+from zimt.passes.unrolling import unroll_last_axis
 from zimt.shapes import Dim, symbol
 
 
-def fuse(graph: Graph) -> Program:
+def fuse(graph: Graph, order: tuple[int, ...] = ()) -> Program:
+    """`order` lays out the temporaries of its rank, and those outputs that may have any."""
     inputs = [_input_buffer(value, at, graph.layouts.get(at)) for at, value in enumerate(graph.inputs)]
-    outputs = [dense_buffer(name, value.type) for name, value in zip(graph.output_names, graph.outputs, strict=True)]
-    steps = _Partition(graph, inputs, itertools.count()).into(outputs)
+    outputs = [
+        dense_buffer(name, value.type, order if position in graph.any_order else ())
+        for position, (name, value) in enumerate(zip(graph.output_names, graph.outputs, strict=True))
+    ]
+    steps = _Partition(graph, inputs, itertools.count(), order).into(outputs)
     _drop_unread_stores(steps, {*inputs, *outputs})
     written = {inputs[graph.inputs.index(node.inputs[0])] for node in graph.nodes if node.op.kind is Kind.WRITE}
     layouts = {inputs[position]: (order, dense) for position, (order, dense) in graph.layouts.items()}
+    layouts |= {outputs[at]: (order, len(order)) for at in graph.any_order if outputs[at].type.rank == len(order)}
     return Program(graph.constraints, inputs, outputs, steps, layouts, written)
+
+
+def order_to_follow(graph: Graph) -> tuple[int, ...]:
+    """Where all the inputs lie in one unusual order, what is computed from them lies so too, as in NumPy."""
+    rank = max((value.rank for value in graph.inputs), default=0)
+    layouts = [graph.layouts.get(at) for at, value in enumerate(graph.inputs) if value.rank == rank]
+    orders = {layout.order if layout else () for layout in layouts}
+    keeps_axes = not any(
+        isinstance(node.op, Transpose | If | While) or node.op.kind in (Kind.ANCHOR, Kind.OPAQUE)
+        for node in graph.nodes
+    )
+    return orders.pop() if len(orders) == 1 and keeps_axes else ()
 
 
 def _input_buffer(value: Value, position: int, layout: Layout | None) -> Buffer:
@@ -41,12 +60,15 @@ def _input_buffer(value: Value, position: int, layout: Layout | None) -> Buffer:
 class _Partition:
     """Of one graph: the whole program, or the body of a branch or loop."""
 
-    def __init__(self, graph: Graph, inputs: Sequence[Buffer], numbers: Iterator[int]) -> None:
-        self.graph, self.numbers = graph, numbers
+    def __init__(
+        self, graph: Graph, inputs: Sequence[Buffer], numbers: Iterator[int], order: Sequence[int] = ()
+    ) -> None:
+        self.graph, self.numbers, self.order = graph, numbers, order
         self.buffers = dict(zip(graph.inputs, inputs, strict=True))
         self.stored = stored_values(graph)
         self.readers = Counter([*graph.outputs, *(value for node in graph.nodes for value in node.inputs)])
         self.homes: dict[Value, Buffer] = {}
+        self.unrolled: set[Buffer] = set()
         self.grouping = Grouping()
         self.steps: list[Step] = []
 
@@ -93,13 +115,20 @@ class _Partition:
         return self.buffers.get(data) is buffer and self.readers[data] == 1
 
     def _temporary(self, value: Value) -> Buffer:
-        return dense_buffer(f"tmp{next(self.numbers)}", value.type)
+        return dense_buffer(f"tmp{next(self.numbers)}", value.type, self.order)
 
     def _home(self, value: Value) -> Buffer:
         return self.homes.get(value) or self._temporary(value)
 
     def _add(self, kernel: Kernel, stage: Stage, overwrites: bool = False) -> None:
-        self.grouping.add(kernel.without_quotients(), stage.origins, overwrites)
+        kernel = kernel.without_quotients()
+        # A result that is plain elementwise work on whole tensors runs as one long row instead.
+        alone = kernel.stores[0].buffer in self.homes.values() and self.unrolled.isdisjoint(kernel.buffers)
+        unrolled = unroll_last_axis(kernel)
+        if unrolled is not kernel and not (alone and len(kernel.coalesced().axes) == 1):
+            kernel = unrolled
+            self.unrolled.add(kernel.stores[0].buffer)
+        self.grouping.add(kernel, stage.origins, overwrites)
 
     def _copy(self, value: Value, target: Buffer) -> Buffer:
         if self.buffers.get(value) is not target:

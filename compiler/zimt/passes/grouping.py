@@ -52,7 +52,7 @@ class Grouping:
     def add(self, stage: Kernel, origins: dict[Origin, None], overwrites: bool = False) -> None:
         group = Group(stage, origins, len(self.groups), overwrites=overwrites)
         self.groups.append(group)
-        (store,) = stage.stores
+        store = stage.stores[0]
         group.after = {self._writers[buffer] for buffer in stage.buffers if buffer in self._writers}
         if overwrites:
             # A call that fails leaves the caller's arrays as they were.

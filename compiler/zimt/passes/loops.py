@@ -8,8 +8,9 @@ matmul, attention          batch axes, then one for the rows and one for the col
 from collections.abc import Sequence
 
 from zimt.kernel.expr import Axis, Expr, walk
-from zimt.kernel.fused import Kernel, Style, joins, new_axes
+from zimt.kernel.fused import Kernel, Style, joins, memory_order, new_axes
 from zimt.kernel.program import Program
+from zimt.kernel.scope import MAX_SHUFFLED_STEP
 from zimt.shapes.dim import slope
 
 
@@ -21,18 +22,22 @@ def order_loops(program: Program) -> Program:
 
 
 def _by_stride(kernel: Kernel) -> Kernel:
-    def contiguity(axis: Axis) -> tuple[int, int]:
+    def contiguity(axis: Axis) -> tuple[int, int, int]:
         """A strided load can be transposed in tiles; a strided store cannot."""
         if kernel.style is Style.REDUCE:
             accesses = [access for access in kernel.accesses if access.leaves.issuperset(kernel.axes)]
         else:
             accesses = [store.place for store in kernel.stores]
-        return sum(slope(access.dims[0], axis) in (1, -1) for access in accesses), kernel.axes.index(axis)
+        steps = [slope(access.dims[0], axis) for access in accesses]
+        near = sum(step in range(2, MAX_SHUFFLED_STEP + 1) for step in steps)
+        return sum(step in (1, -1) for step in steps), near, kernel.axes.index(axis)
 
     candidates = kernel.axes if kernel.style is Style.REDUCE else kernel.outer
     fastest = max(candidates, key=contiguity, default=None)
     inner_last = fastest is not None and fastest.inner
-    order = sorted(kernel.axes, key=lambda axis: (axis is fastest, axis.inner == inner_last))
+    stored = memory_order(kernel.axes, kernel.stores[-1].offset)
+    in_memory = stored if len(stored) == len(kernel.axes) and kernel.style is not Style.SCATTER else kernel.axes
+    order = sorted(in_memory, key=lambda axis: (axis is fastest, axis.inner == inner_last))
     if order != list(kernel.axes):
         kernel = kernel.regrouped([[axis] for axis in order])
     kernel = kernel.coalesced()

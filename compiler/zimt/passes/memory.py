@@ -11,6 +11,8 @@ _TYPICAL_SIZE = 61  # stands for every symbol when sizes are compared
 
 def plan_memory(program: Program) -> Program:
     _plan(program.steps, {*program.inputs, *program.outputs})
+    if program.bucket:
+        plan_memory(program.bucket.program)
     return program
 
 

@@ -7,10 +7,10 @@ between them is then read at the very point that computes it.
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from zimt.kernel.expr import Axis, Buffer, Expr, Form
-from zimt.kernel.fused import Kernel, Store, Style, new_axes
+from zimt.kernel.expr import Axis, Expr, Form
+from zimt.kernel.fused import Kernel, Store, Style, memory_order, new_axes
 from zimt.shapes import Dim, exact_quotient
-from zimt.shapes.dim import leaves_of, slope
+from zimt.shapes.dim import slope
 
 _MAX_STORES = 64
 _MAX_HEIGHT = 100
@@ -37,7 +37,7 @@ def merge(first: Kernel, second: Kernel, first_offset: Dim, second_offset: Dim) 
     first, second = (
         kernel.rewritten(axes, _indices(pieces, axes, side)) for side, kernel in enumerate((first, second))
     )
-    if not _meet_in_step(first, second):
+    if not _meet_in_step(first, second) or (style is Style.REDUCE and _run_across(first, second)):
         return None
     computed = {store.place: store.value for store in first.stores}
     stores = _reading_from(second, computed)
@@ -55,7 +55,7 @@ def _merged_style(first: Style, second: Style) -> Style | None:
 
 
 def _correspond(first: Kernel, second: Kernel, first_offset: Dim, second_offset: Dim) -> list[_Piece] | None:
-    used = _memory_order(first.axes, first_offset), _memory_order(second.axes, second_offset)
+    used = memory_order(first.axes, first_offset), memory_order(second.axes, second_offset)
     first_rest, second_rest = ([a for a in k.axes if a not in u] for k, u in zip((first, second), used, strict=True))
     shared = _common_factors(*used)
     if first_rest and second_rest:
@@ -67,18 +67,6 @@ def _correspond(first: Kernel, second: Kernel, first_offset: Dim, second_offset:
     # In the order of the first kernel's axes, so that it usually needs no rewriting.
     position = {axis: at for at, axis in enumerate((*first.axes, None))}
     return sorted(shared + rest, key=lambda piece: position[piece.owners[0]])
-
-
-def _memory_order(axes: Sequence[Axis], offset: Dim) -> list[Axis]:
-    """The axes that an offset depends on: slowest first if it is dense, else as they come."""
-    used = [axis for axis in axes if axis in leaves_of(offset)]
-    by_stride = {slope(offset, axis): axis for axis in used}
-    fastest_first: list[Axis] = []
-    stride: Dim = 1
-    while stride in by_stride:
-        fastest_first.append(by_stride.pop(stride))
-        stride = stride * fastest_first[-1].extent
-    return fastest_first[::-1] if len(fastest_first) == len(used) else used
 
 
 def _common_factors(left: Sequence[Axis], right: Sequence[Axis]) -> list[_Piece] | None:
@@ -128,9 +116,18 @@ def _meet_in_step(first: Kernel, second: Kernel) -> bool:
     return _only_at_stores(first.stores, second.accesses) and _only_at_stores(second.stores, first.accesses)
 
 
+def _run_across(*kernels: Kernel) -> bool:
+    """Whether the kernels read and write along different axes, so that together one would have to gather."""
+    contiguous = [
+        {axis for x in k.accesses if x.leaves.issuperset(k.axes) for axis in k.axes if slope(x.dims[0], axis) == 1}
+        for k in kernels
+    ]
+    return all(contiguous) and not set.intersection(*contiguous)
+
+
 def _only_at_stores(stores: Sequence[Store], accesses: Sequence[Expr]) -> bool:
-    places: dict[Buffer, Expr] = {store.buffer: store.place for store in stores}
-    return all(places.get(access.detail, access) is access for access in accesses)
+    buffers, places = {store.buffer for store in stores}, {store.place for store in stores}
+    return all(access in places for access in accesses if access.detail in buffers)
 
 
 def _reading_from(kernel: Kernel, computed: dict[Expr, Expr]) -> tuple[Store, ...]:

@@ -9,6 +9,7 @@ from zimt.graph.builder import Rewriter
 from zimt.graph.verifier import same_type
 from zimt.ops.elementwise import Function
 from zimt.ops.folding import fold
+from zimt.shapes import Constraints
 
 
 class Rules:
@@ -38,14 +39,15 @@ class Rules:
                 return replacement
         return None
 
-    def __call__(self, graph: Graph) -> Graph:
-        with Builder.like(graph, self._rewrite) as builder:
+    def __call__(self, graph: Graph, known: Constraints | None = None) -> Graph:
+        """`known` may tell more about the sizes than the graph's own constraints."""
+        with Builder.like(graph, self._rewrite, known) as builder:
             new = {
                 old: builder.input(old.type, old.name, graph.layouts.get(position))
                 for position, old in enumerate(graph.inputs)
             }
             for node in graph.nodes:
-                bodies = {name: self(body) for name, body in vars(node.op).items() if isinstance(body, Graph)}
+                bodies = {name: self(body, known) for name, body in vars(node.op).items() if isinstance(body, Graph)}
                 op = dataclasses.replace(node.op, **bodies) if bodies else node.op
                 builder.origin = node.origin
                 new.update(zip(node.outputs, builder.add(op, [new[old] for old in node.inputs]), strict=True))

@@ -7,7 +7,7 @@ import numpy as np
 
 from zimt.graph import Graph, Kind, Node, Operand, Origin, Value
 from zimt.kernel import expr
-from zimt.kernel.expr import Axis, Buffer, Expr, Form
+from zimt.kernel.expr import Axis, Buffer, Expr, Form, Indirect
 from zimt.kernel.fused import Kernel, Store, Style, new_axes
 from zimt.ops.elementwise import Elementwise
 from zimt.ops.indexing import Scatter, checked_positions
@@ -15,13 +15,19 @@ from zimt.ops.products import Attention, Matmul
 from zimt.ops.reductions import Reduce, Scan, Sort
 from zimt.ops.sources import Constant, constant_array
 from zimt.ops.splices import Write
-from zimt.ops.views import replaced, strided
+from zimt.ops.views import invert, replaced, strided
 from zimt.shapes import Shape, TensorType, dtypes
+from zimt.shapes.dim import atoms_of
 from zimt.shapes.types import dot, row_major_strides
 
+_MAX_RECOMPUTED = 6
 
-def dense_buffer(name: str, type: TensorType) -> Buffer:
-    return Buffer(name, type, row_major_strides(type.shape))
+
+def dense_buffer(name: str, type: TensorType, order: Sequence[int] = ()) -> Buffer:
+    """Row-major, unless an order of its axes is given, slowest first."""
+    order = order if len(order) == type.rank else range(type.rank)
+    strides = row_major_strides([type.shape[axis] for axis in order])
+    return Buffer(name, type, tuple(strides[position] for position in invert(order)))
 
 
 def element_of(buffer: Buffer, index: Shape) -> Expr:
@@ -40,6 +46,7 @@ class Stage:
 
     def __init__(self, buffers: dict[Value, Buffer], readers: Mapping[Value, int]) -> None:
         self.buffers, self.readers = buffers, readers
+        self._recomputed = 0
         self.origins: dict[Origin, None] = {}
         self._elements: dict[tuple[Value, Shape], Expr] = {}
 
@@ -56,13 +63,20 @@ class Stage:
                 return Constant.element(value.op, index)  # type: ignore[arg-type]
             if value not in self.buffers:
                 self.buffers[value] = _weight(array, value.type)
-        if value in self.buffers:
+        if value in self.buffers and not self._is_picked_from(value, index):
             return element_of(self.buffers[value], index)
         assert value.producer
         operands = self._operands(value.producer)
         element = self._multiply_add(value, index) or value.producer.op.element(index, *operands)
         self.origins[value.producer.origin] = None
         return element
+
+    def _is_picked_from(self, value: Value, index: Shape) -> bool:
+        """A gather of single elements computes them again, which spares storing all the others."""
+        picks = bool(index) and any(isinstance(atom, Indirect) for atom in atoms_of(index[-1]))
+        elementwise = value.op is not None and value.op.kind is Kind.ELEMENTWISE
+        self._recomputed += picks and elementwise
+        return picks and elementwise and self._recomputed <= _MAX_RECOMPUTED
 
     def _multiply_add(self, total: Value, index: Shape) -> Expr | None:
         """Contracts only a product that nothing else reads, so that `p - max(p)` stays exactly 0 at the peak."""

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial, reduce
 
 from zimt.errors import UnsupportedError
 from zimt.kernel.abi import WORDS, Call
@@ -16,12 +17,13 @@ from zimt.kernel.scope import Scope
 from zimt.kernel.target import CACHE_LINE, Target
 from zimt.schedules.cpu import SCHEDULES
 from zimt.shapes import Constraint, Dim, Symbol, dtypes, symbols_of
-from zimt.shapes.dim import slope
+from zimt.shapes.dim import slope, terms_of
 from zimt.shapes.dtypes import Array
 from zimt_runtime.signature import Check
 
 ENTRY = "zimt_entry"
 
+_MOST_BYTES = 1 << 62
 _FAILS = {"==": Val.ne, "!=": Val.eq, "<": Val.__ge__, "<=": Val.__gt__, ">": Val.__le__, ">=": Val.__lt__}
 
 
@@ -33,9 +35,21 @@ class Lowered:
 
 
 def lower(program: Program, target: Target) -> Lowered:
-    entry = _Entry(program, target)
-    weights = [buffer.data for buffer in entry.weights if buffer.data is not None]
-    return Lowered(entry.b.module, list(entry.call.checks), weights)
+    b = FunctionBuilder(Module(), target, ENTRY, [WORDS])
+    b.function.exported, b.function.hot = True, False
+    call = Call(b.params[0], {})
+    weights: dict[Buffer, int] = {}
+    kernels = {kernel: (number, len(uses)) for number, (kernel, uses) in enumerate(program.kernels.items())}
+
+    def run(chosen: Program) -> None:
+        _Entry(chosen, call, weights, kernels)
+
+    if bucket := program.bucket:
+        matches = (b.load(call.input_field(at, "sizes") + axis).eq(size) for (at, axis), size in bucket.sizes.items())
+        b.branch(reduce(Val.__and__, matches), partial(run, bucket.program), partial(run, program))
+    else:
+        run(program)
+    return Lowered(b.module, list(call.checks), [buffer.data for buffer in weights if buffer.data is not None])
 
 
 def _pointer_to(buffer: Buffer) -> Type:
@@ -43,15 +57,14 @@ def _pointer_to(buffer: Buffer) -> Type:
 
 
 class _Entry:
-    def __init__(self, program: Program, target: Target) -> None:
+    def __init__(
+        self, program: Program, call: Call, weights: dict[Buffer, int], kernels: dict[Kernel, tuple[int, int]]
+    ) -> None:
+        """`kernels` gives each one's number, and how often it is launched."""
         self.program, self.known = program, program.constraints
-        self.b = FunctionBuilder(Module(), target, ENTRY, [WORDS])
-        self.b.function.exported, self.b.function.hot = True, False
-        self.call = Call(self.b.params[0], {})
+        self.b, self.call, self.weights, self.kernels = call.b, call, weights, kernels
         self.pointers: dict[Buffer, Val] = {}
-        self.scope = Scope(self.call, self.pointers, {})
-        self.weights: dict[Buffer, int] = {}
-        self.kernels = {kernel: (number, len(uses)) for number, (kernel, uses) in enumerate(program.kernels.items())}
+        self.scope = Scope(call, self.pointers, {})
         self.unchecked: list[Constraint] = self.known.residual()
         self.unsettled: list[tuple[Dim, Val, str, int | None]] = []  # a dim, its value, and whose axis it is
         self.sizes_only = True  # no kernel has run yet
@@ -170,10 +183,19 @@ class _Entry:
                 size = size.at_least(self.scope.dim(needed))
             offsets.append(end)
             end = end + size.round_up(CACHE_LINE)
-        memory = self.call.allocate(end)
+        sizes = dict.fromkeys(byte_size(buffer) for slot in arena.slots for buffer in slot)
+        memory = self.call.allocate(self._may_overflow(sizes).select(_MOST_BYTES, end))
         for slot, offset in zip(arena.slots, offsets, strict=True):
             self.pointers.update({buffer: (memory + offset).bitcast(_pointer_to(buffer).dtype) for buffer in slot})
         return memory
+
+    def _may_overflow(self, sizes: Iterable[Dim]) -> Val:
+        """Judged in floating point, where a product cannot wrap round to a small number."""
+        total = self.b.constant(0, Type(dtypes.f64))
+        for monomial, coefficient in (term for size in sizes for term in terms_of(size).items()):
+            factors = (self.scope.dim(atom.dim).to(dtypes.f64) for atom in monomial)
+            total += reduce(Val.__mul__, factors, self.b.constant(coefficient, total.type))
+        return total >= _MOST_BYTES
 
     def _pointers(self, buffers: Iterable[Buffer]) -> list[Val]:
         return [

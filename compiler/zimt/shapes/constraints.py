@@ -5,6 +5,7 @@ with a symbol of the same name and tighter bounds. Proofs therefore need no cont
 kept, and the entry function checks them.
 """
 
+import copy
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -39,6 +40,11 @@ class Constraints:
         self._late: set[str] = set()
         self._replacements: dict[Symbol, Dim] = {}
         self.resolve = Substitution({})
+
+    def copy(self) -> "Constraints":
+        twin = Constraints()
+        vars(twin).update({name: copy.copy(value) for name, value in vars(self).items()})
+        return twin
 
     def declare(self, name: str, low: float = 0, high: float = math.inf, example: int | None = None) -> Dim:
         """The symbol for a size or an integer that the caller supplies."""

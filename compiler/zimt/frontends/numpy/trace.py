@@ -107,7 +107,7 @@ def _trace(
             current_capture.set(capture)
             on_freeze.set(note_frozen)
             args, kwargs = arguments(capture)
-            outputs, build_result = _results(capture.constant(fn)(*args, **kwargs), fn)
+            outputs, builder.graph.any_order, build_result = _results(capture.constant(fn)(*args, **kwargs), fn)
             capture.require_unchanged()
             capture.inputs.write_back()
             while drop_unused_counts(builder.finish(outputs)):
@@ -129,7 +129,7 @@ def _require_temporary(frozen: list[tuple[weakref.ref[Array], str]]) -> None:
             raise refusal("an array", reason, place)
 
 
-def _results(result: Any, fn: Callable[..., Any]) -> tuple[list[Value], Callable[..., Any]]:
+def _results(result: Any, fn: Callable[..., Any]) -> tuple[list[Value], frozenset[int], Callable[..., Any]]:
     def kept(obj: Any) -> Any:
         if isinstance(obj, ObjectProxy):
             return obj.__zimt_state__[0].pin_identity()
@@ -147,7 +147,8 @@ def _results(result: Any, fn: Callable[..., Any]) -> tuple[list[Value], Callable
     program = Program()
     parts = (unwrapped(leaf, f"outputs[{position}]") for position, leaf in enumerate(leaves))
     body = [f"return {structure.expression(program, parts, kept)}"]
-    return list(map(as_value, leaves)), program.define("build_result(outputs)", body)
+    any_order = frozenset(at for at, x in enumerate(leaves) if isinstance(x, Tracer) and not x.has_row_major_order)
+    return list(map(as_value, leaves)), any_order, program.define("build_result(outputs)", body)
 
 
 IMPLEMENTATIONS["array_namespace"] = lambda: current_capture.get().constant(np)

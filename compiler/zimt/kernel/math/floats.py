@@ -59,7 +59,9 @@ def fills_avx512_registers(x: Val) -> bool:
 
 
 def lookup(table: Sequence[float], index: Val, like: Val) -> Val:
-    return like.builder.per_register("lookup", like.type, index, detail=tuple(constant(v, like).constant for v in table))
+    return like.builder.per_register(
+        "lookup", like.type, index, detail=tuple(constant(v, like).constant for v in table)
+    )
 
 
 def round_product(x: Val, factor: float, steps: int = 1, offset: int = 0) -> tuple[Val, Val]:

@@ -46,7 +46,7 @@ def _log_near_one(mantissa: Val, factor: float, addend: Operand) -> Val:
 
 def _log_by_table(x: Val) -> Val:
     reciprocals, logarithms = LOG_TABLE[x.dtype]
-    mantissa, exponent = x.unary("mantissa"), x.unary("exponent")
+    mantissa, exponent = (x.builder.per_register(part, x.type, x) for part in ("mantissa", "exponent"))
     index = bits(mantissa) >> (LAYOUTS[x.dtype].fraction_bits - int(math.log2(len(reciprocals))))
     f = mantissa.fma(lookup(reciprocals, index, x), -1)
     coarse = exponent.fma(LN2[x.dtype][0], lookup(logarithms, index, x))

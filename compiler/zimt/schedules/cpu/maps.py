@@ -16,14 +16,24 @@ from zimt.schedules.cpu.tasks import (
     roots_of,
     size_of,
     span,
-    store_all,
     unflattened,
     varying,
     vector_loop,
+    widened,
+)
+from zimt.schedules.cpu.traffic import (
+    AHEAD_BYTES,
+    finish_streaming,
+    is_past_the_caches,
+    may_stream,
+    prefetch,
+    step_bytes,
+    store_all,
+    streams,
 )
 
-W=2
-_TILE_ROWS, _TILE_COLUMNS = 64, 128
+_TILE_ROWS, _TILE_COLUMNS = 256, 128
+_ROWS_AHEAD = 2
 _TILE_STEP = _TILE_COLUMNS + 16  # not a power of two, which would crowd a few cache sets
 
 
@@ -40,13 +50,21 @@ def schedule_map(kernel: Kernel, host: Scope) -> None:
             _schedule_tiles(kernel, host, row, transposed)
             return
     work = _work(kernel)
-    lanes = lanes_for(host.b.target, work, column, W)
-    grid = Grid(host.dim(size_of(rows)), host.dim(column.extent), COLUMN_MULTIPLE, grain_for(cost_of(work, column)))
-    with launch(host, grid) as task:
+    lanes, cost, large = lanes_for(host.b.target, work, column), cost_of(work, column), is_past_the_caches(kernel, host)
+    read_through = streams(roots, kernel.axes)
+    with launch(host, Grid(host.dim(size_of(rows)), host.dim(column.extent), COLUMN_MULTIPLE, grain_for(cost))) as task:
         task.scope.hoist(roots)
         with points(task.scope, rows, task.rows) as scope:
             scope.hoist(roots)
-            vector_loop(scope, column, task.columns, lanes, lambda at: store_all(at, kernel.stores))
+            streaming = may_stream(scope, kernel, kernel.stores, task.columns.start, task.maybe(large))
+
+            def body(at: Scope) -> None:
+                for load in read_through:
+                    prefetch(at, load, AHEAD_BYTES)
+                store_all(at, kernel.stores, streaming)
+
+            vector_loop(scope, column, task.columns, lanes, body, wide=widened(host.b.target, lanes, column, cost))
+        finish_streaming(task.scope, task.maybe(large))
 
 
 def _schedule_tiles(kernel: Kernel, host: Scope, row: Axis, transposed: list[Expr]) -> None:
@@ -54,13 +72,14 @@ def _schedule_tiles(kernel: Kernel, host: Scope, row: Axis, transposed: list[Exp
     column, roots, work = kernel.axes[-1], roots_of(kernel.stores), _work(kernel)
     band = Axis.of("band", (row.extent + _TILE_ROWS - 1) // _TILE_ROWS, False)
     outer = [*(axis for axis in kernel.axes[:-1] if axis is not row), band]
-    scratch = Scratch(host.b)
+    scratch, read_through = Scratch(host.b), streams(roots, kernel.axes)
     offsets = [scratch.reserve(load.dtype, _TILE_ROWS * _TILE_STEP) for load in transposed]
     grain = grain_for(cost_of(set(work) - set(transposed), column) + 4 * len(transposed))
     tall = host.dim(row.extent).at_most(_TILE_ROWS).at_least(1)
     grid = Grid(
         host.dim(size_of(outer)), host.dim(column.extent), _TILE_COLUMNS, host.b.index(grain).parts(tall), scratch.size
     )
+    lanes, large = lanes_for(host.b.target, work, column), is_past_the_caches(kernel, host)
     with launch(host, grid) as task, task.scope.b.loop(*task.rows) as number:
         b, scope = task.scope.b, unflattened(task.scope, outer, number)
         down = span(scope, row.extent).part(scope.bound[band] * _TILE_ROWS, _TILE_ROWS)
@@ -73,14 +92,18 @@ def _schedule_tiles(kernel: Kernel, host: Scope, row: Axis, transposed: list[Exp
             with b.loop(*down) as position:
                 line = scope.at({row: position})
                 line.hoist(roots)
+                streaming = may_stream(line, kernel, kernel.stores, first, task.maybe(large))
 
                 def body(at: Scope) -> None:
                     for load, tile in tiles.items():
                         start = tile + ((position - down.start) * _TILE_STEP - first)
                         at.known[load] = staged_value(at, start + at.bound[column], load.dtype)
-                    store_all(at, kernel.stores)
+                    for load in read_through:
+                        prefetch(at, load, line.dim(step_bytes(load, row)) * _ROWS_AHEAD)
+                    store_all(at, kernel.stores, streaming)
 
-                vector_loop(line, column, across, lanes_for(b.target, work, column), body)
+                vector_loop(line, column, across, lanes, body, wide=widened(b.target, lanes, column, 0))
+        finish_streaming(scope, task.maybe(large))
 
 
 def schedule_scatter(kernel: Kernel, host: Scope) -> None:

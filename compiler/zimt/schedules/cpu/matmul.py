@@ -6,6 +6,7 @@ too few rows to repay that.
 """
 
 from collections.abc import Sequence
+from functools import partial
 
 from zimt.kernel.abi import Grid
 from zimt.kernel.fused import Kernel
@@ -17,25 +18,30 @@ from zimt.schedules.cpu.tasks import (
     Scratch,
     Task,
     contracted_axes,
+    cost_of,
     lanes_for,
     launch,
     roots_of,
     size_of,
     span,
-    store_all,
     unflattened,
+    varying,
     vector_loop,
+    widened,
 )
-from zimt.schedules.cpu.tiles import MAX_PREFETCH_STEP, TILE_ROWS, multiply, panel_width
-from zimt.shapes import dtypes
+from zimt.schedules.cpu.tiles import MAX_PREFETCH_STEP, TILE_ROWS, dot_products, multiply, panel_width
+from zimt.schedules.cpu.traffic import (
+    store_all,
+)
+from zimt.shapes import dtypes, surely
 from zimt.shapes.dim import slope
 
 TASK_PRODUCTS = 1 << 18  # multiply-adds that repay handing a task to another thread
 
 _BAND = 2 * TILE_ROWS
 _STAGED_BAND = 48  # whole tiles, and whole vectors when the left matrix is transposed
-W=4
 _FEW_ROWS = 12
+_DOT_ROWS = 6
 # Rows, depth, and bytes of columns, of a task's block.
 _PACKED_BLOCK = 96, 512
 _STAGED_BLOCK = 768, 256, 1024
@@ -46,17 +52,18 @@ _PACKING_ROWS = 32
 def store_block(scope: Scope, kernel: Kernel, block: Sequence[Range], values: Matrix) -> None:
     """The epilogue of a block of the anchor's values."""
     b, (*_, row, column), (down, across) = scope.b, kernel.axes, block
-    lanes = lanes_for(b.target, [kernel.anchor], column, W)
+    lanes = lanes_for(b.target, [kernel.anchor], column)
+    cost = cost_of(varying(roots_of(kernel.stores), column), column)
     with b.loop(*down) as position:
         line = scope.at({row: position})
         line.hoist(roots_of(kernel.stores))
         origin = values.start + ((position - down.start) * values.row_step - across.start)
 
         def body(at: Scope) -> None:
-            at.known[kernel.anchor] = b.load(origin + at.bound[column], lanes if column in kernel.anchor.leaves else 1)
+            at.known[kernel.anchor] = b.load(origin + at.bound[column], at.lanes)
             store_all(at, kernel.stores)
 
-        vector_loop(line, column, across, lanes, body)
+        vector_loop(line, column, across, lanes, body, wide=widened(b.target, lanes, column, cost))
 
 
 def even_parts(total: Val, most: Val | int, multiple: int) -> Val:
@@ -85,6 +92,12 @@ class _Matmul:
             not self.packed
             and is_strided(self.right, self.depth, self.column)
             and slope(self.right.dims[0], self.column) == 1
+        )
+        self.may_dot = (
+            self.left_in_place
+            and slope(self.left.dims[0], self.depth) == 1
+            and is_transposed(self.right, self.depth, self.column)
+            and not surely(self.row.extent, ">", _DOT_ROWS)
         )
         self.band = _BAND if self.left_in_place else _STAGED_BAND
 
@@ -126,7 +139,20 @@ class _Matmul:
                 matrix = number.unsigned_div(task.get(bands)) if self.batch else b.constant(0)
                 scope = unflattened(task.scope, self.batch, matrix)
                 down = span(scope, self.row.extent).part((number - matrix * task.get(bands)) * height, height)
-                self._block(task, scope, down, span(scope, self.column.extent).part(strip * self.wide, self.wide))
+                block = task, scope, down, span(scope, self.column.extent).part(strip * self.wide, self.wide)
+                if self.may_dot:
+                    few = scope.dim(self.row.extent) <= _DOT_ROWS
+                    b.branch(few, partial(self._dot_block, *block), partial(self._block, *block))
+                else:
+                    self._block(*block)
+
+    def _dot_block(self, task: Task, scope: Scope, down: Range, across: Range) -> None:
+        depth = span(scope, self.depth.extent)
+        left = in_place(scope, self.left, self.row, self.depth, down.start, depth.start)
+        right = in_place(scope, self.right, self.column, self.depth, across.start, depth.start)
+        result = Matrix(task.memory(self.sums_offset, self.dtype), self.wide)
+        dot_products(left, right, result, (down.count, depth.stop, across.count))
+        store_block(scope, self.kernel, (down, across), result)
 
     def _block(self, task: Task, scope: Scope, down: Range, across: Range) -> None:
         b, whole = scope.b, span(scope, self.depth.extent)

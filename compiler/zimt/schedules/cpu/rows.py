@@ -6,12 +6,11 @@ from typing import NamedTuple
 
 from zimt.kernel.abi import Grid
 from zimt.kernel.builder import Cell
-from zimt.kernel.conversions import memory_dtype
+from zimt.kernel.conversions import memory_dtype, register_dtype
 from zimt.kernel.expr import Axis, Expr, Form
 from zimt.kernel.fused import Kernel
 from zimt.kernel.ir import Val
 from zimt.kernel.scope import Scope
-from zimt.schedules.cpu.staging import staged_value
 from zimt.schedules.cpu.sweeps import (
     CHUNK_ELEMENTS,
     MAX_CHUNKS,
@@ -31,6 +30,7 @@ from zimt.schedules.cpu.tasks import (
     Range,
     Scratch,
     Task,
+    any_vectors,
     cost_of,
     grain_for,
     lanes_for,
@@ -38,14 +38,25 @@ from zimt.schedules.cpu.tasks import (
     points,
     size_of,
     span,
-    store_all,
     unflattened,
     varying,
-    vector_loop,
+    whole_vectors,
+    widened,
+)
+from zimt.schedules.cpu.traffic import (
+    AHEAD_BYTES,
+    finish_streaming,
+    is_past_the_caches,
+    may_stream,
+    prefetch,
+    step_bytes,
+    store_all,
+    streams,
 )
 from zimt.shapes import dtypes, surely
+from zimt.shapes.dim import slope
 
-W=(4,2)
+_PREFETCHED_ROW = 1 << 14  # elements
 _FEW_ROWS = 8
 _BLOCK_VECTORS = 256  # summed in their own precision
 _WORTH_CACHING = 6
@@ -61,6 +72,12 @@ class _Split(NamedTuple):
     memory: Val
     row_bytes: Val
     partials: Val
+
+
+class _Row(NamedTuple):
+    caches: dict[Expr, Val]
+    streaming: Val | None
+    rows_ahead: Val
 
 
 def schedule_rows(kernel: Kernel, host: Scope) -> None:
@@ -93,15 +110,29 @@ class _Rows:
         self.sweeps, self.totals = plan_sweeps(kernel)
         self.reductions = [reduction for sweep in self.sweeps for reduction in sweep.reductions]
         self.cached = {} if self.lines else _cached_values(self.sweeps, self.axis)
-        self.work = work = [expr for sweep in self.sweeps for expr in varying(sweep.roots, self.axis)]
+        work = [expr for sweep in self.sweeps for expr in varying(sweep.roots, self.axis)]
         self.lanes = lanes_for(
             host.b.target, [*work, *self.reductions, *(s.place for s in self.sweeps[-1].stores)], self.axis
         )
+        self.slots = self._share_slots()
+        self.read_through = streams(kernel.exprs, kernel.axes)
         self.cost = sum(self._sweep_cost(number) for number in range(len(self.sweeps)))
 
     def _read_back(self, number: int) -> list[Expr]:
         earlier = {expr for expr, first in self.cached.items() if first < number}
         return [expr for expr in varying(self.sweeps[number].roots, self.axis, earlier.__contains__) if expr in earlier]
+
+    def _share_slots(self) -> list[list[Expr]]:
+        """A cached value takes over the room of one that is read for the last time as it is made."""
+        last_read = {expr: number for number in range(len(self.sweeps)) for expr in self._read_back(number)}
+        slots: list[list[Expr]] = []
+        for expr, first in sorted(self.cached.items(), key=lambda item: item[1]):
+            free = (slot for slot in slots if slot[-1].dtype == expr.dtype and last_read[slot[-1]] <= first)
+            if slot := next(free, None):
+                slot.append(expr)
+            else:
+                slots.append([expr])
+        return slots
 
     def _sweep_cost(self, number: int) -> int:
         sweep, read_back = self.sweeps[number], self._read_back(number)
@@ -113,8 +144,8 @@ class _Rows:
         rows, length = size_of(self.kernel.outer), size_of(self.kernel.inner)
         # For each row: its cached values, and then a word for each partial total.
         layout = Scratch(b)
-        padded = host.dim(self.axis.extent).round_up(COLUMN_MULTIPLE)
-        self.cache_offsets = {expr: layout.reserve(expr.dtype, padded) for expr in self.cached}
+        self.slot_offsets = [layout.reserve(slot[0].dtype, host.dim(self.axis.extent)) for slot in self.slots]
+        self.large = is_past_the_caches(self.kernel, host)
         grain = b.index(grain_for(self.cost)).parts(host.dim(length) + _ROW_OVERHEAD * self.lanes)
         cut = size_of(self.lines) if self.lines else self.axis.extent
         if surely(rows, ">=", _FEW_ROWS) or surely(length, "<", 2 * CHUNK_ELEMENTS):
@@ -142,14 +173,11 @@ class _Rows:
             memory = task.scratch
             if split:
                 memory = (split.chunks > 1).select(split.memory + row * split.row_bytes, memory)
-            caches = {
-                expr: (memory + task.get(offset)).bitcast(memory_dtype(expr.dtype))
-                for expr, offset in self.cache_offsets.items()
-            }
+            state = self._row(task, scope, memory, split)
             for number, sweep in enumerate(self.sweeps):
                 scope.hoist(sweep.roots)
                 due = Range(part.start, is_due(split.phase, number).select(part.stop, part.start)) if split else part
-                for reduction, total in self._sweep(scope, number, due, caches).items():
+                for reduction, total in self._sweep(scope, number, due, state).items():
                     if split:
                         self._exchange(reduction, total, number, split, memory)
                     scope.known[reduction] = total.value.to(reduction.dtype)
@@ -157,6 +185,28 @@ class _Rows:
                 last = is_due(split.phase, len(self.sweeps)) & split.chunk.eq(0) if split else None
                 with nullcontext() if last is None else b.when(last):
                     store_all(scope, self.totals)
+        finish_streaming(task.scope, task.maybe(self.large))
+
+    def _row(self, task: Task, scope: Scope, memory: Val, split: _Split | None) -> _Row:
+        caches: dict[Expr, Val] = {}
+        streaming = task.maybe(self.large)
+        for slot, offset in zip(self.slots, self.slot_offsets, strict=True):
+            start = memory + task.get(offset)
+            if split and slot is self.slots[-1] and (result := self._result_row(slot[0])):
+                # A huge row's values wait in the result, so that no other memory has to pass through the caches.
+                in_result = scope.at({self.axis: scope.b.constant(0)}).address(result).bitcast(dtypes.u8)
+                start = (split.chunks > 1).select(in_result, start)
+                streaming = None if streaming is None else streaming & split.chunks.eq(1)
+            caches |= {expr: start.bitcast(memory_dtype(expr.dtype)) for expr in slot}
+        return _Row(caches, streaming, (scope.dim(size_of(self.kernel.inner)) <= _PREFETCHED_ROW).to(dtypes.i64))
+
+    def _result_row(self, like: Expr) -> Expr | None:
+        loaded = {load.detail for load in self.kernel.loads}
+        for store in self.sweeps[-1].stores:
+            fits = store.place.dtype.itemsize == like.dtype.itemsize and slope(store.offset, self.axis) == 1
+            if fits and store.buffer not in loaded:
+                return store.place
+        return None
 
     def _exchange(self, reduction: Expr, total: Cell, number: int, split: _Split, memory: Val) -> None:
         """In its own phase a chunk leaves its total, and in later ones it takes in all of them."""
@@ -168,7 +218,7 @@ class _Rows:
         with b.loop(0, (split.phase > number).select(split.chunks, 0), carry=[total]) as chunk:
             total.value = combine(reduction, total.value, b.load(partials + chunk))
 
-    def _sweep(self, scope: Scope, number: int, part: Range, caches: dict[Expr, Val]) -> dict[Expr, Cell]:
+    def _sweep(self, scope: Scope, number: int, part: Range, row: _Row) -> dict[Expr, Cell]:
         b, reductions = scope.b, self.sweeps[number].reductions
         totals = {reduction: Cell(start_value(b, reduction, total_dtype(reduction))) for reduction in reductions}
         carry = list(totals.values())
@@ -180,27 +230,43 @@ class _Rows:
                 self.axis.extent, "<=", block
             )
             with b.loop(*within, block, carry) if blocked else nullcontext() as start:
-                vectors = self._vectors(line, number, within if start is None else within.part(start, block), caches)
+                vectors = self._vectors(line, number, within if start is None else within.part(start, block), row)
                 for reduction, vector in vectors.items():
-                    joined = b.reduce_lanes(vector, partial(combine, reduction))
+                    joined = b.reduce_lanes(vector.value, partial(combine, reduction))
                     totals[reduction].value = combine(reduction, totals[reduction].value, joined)
         return totals
 
-    def _vectors(self, scope: Scope, number: int, within: Range, caches: dict[Expr, Val]) -> dict[Expr, Val]:
+    def _vectors(self, scope: Scope, number: int, within: Range, row: _Row) -> dict[Expr, Cell]:
         b, sweep, read_back = scope.b, self.sweeps[number], self._read_back(number)
-        work = [*self.work, *self.reductions, *(store.place for store in self.sweeps[-1].stores)]
-        lanes = lanes_for(b.target, work, self.axis, W[self._sweep_cost(number) > 12])
-        cells = {reduction: Cell(start_value(b, reduction, reduction.dtype, lanes)) for reduction in sweep.reductions}
+        streaming = may_stream(scope, self.kernel, sweep.stores, within.start, row.streaming)
 
-        def step(at: Scope) -> None:
+        def step(cells: dict[Expr, Cell], at: Scope) -> None:
             position = at.bound[self.axis]
-            at.known.update({expr: staged_value(at, caches[expr] + position, expr.dtype) for expr in read_back})
+            self._prefetch(at, number, row)
+            for expr in read_back:
+                at.known[expr] = b.load(row.caches[expr] + position, at.lanes, at.mask).to(register_dtype(expr.dtype))
             for reduction, cell in cells.items():
                 grown = accumulate(at, reduction, cell.value)
                 cell.value = grown if at.mask is None else at.mask.select(grown, cell.value)
             for expr in (expr for expr, first in self.cached.items() if first == number):
-                b.store(caches[expr] + position, at.stored_form(expr))
-            store_all(at, sweep.stores)
+                b.store(row.caches[expr] + position, at.stored_form(expr), at.mask)
+            store_all(at, sweep.stores, streaming)
 
-        vector_loop(scope, self.axis, within, lanes, step, list(cells.values()))
-        return {reduction: cell.value for reduction, cell in cells.items()}
+        wide = widened(b.target, self.lanes, self.axis, self._sweep_cost(number), bool(sweep.reductions))
+        cells = {reduction: Cell(start_value(b, reduction, reduction.dtype, wide)) for reduction in sweep.reductions}
+        rest = whole_vectors(scope, self.axis, within, wide, partial(step, cells), list(cells.values()))
+        for reduction, cell in cells.items():
+            while cell.value.lanes > self.lanes:
+                cell.value = combine(reduction, *b.halves(cell.value))
+        if rest:
+            any_vectors(scope, self.axis, rest, self.lanes, partial(step, cells), list(cells.values()))
+        return cells
+
+    def _prefetch(self, at: Scope, number: int, row: _Row) -> None:
+        """Memory would be idle during the later sweeps, so the longest of them fetches the next row."""
+        if len(self.sweeps) == 1:
+            for load in self.read_through:
+                prefetch(at, load, AHEAD_BYTES)
+        elif self.kernel.outer and number == max(range(1, len(self.sweeps)), key=self._sweep_cost):
+            for load in self.read_through:
+                prefetch(at, load, at.dim(step_bytes(load, self.kernel.outer[-1])) * row.rows_ahead)

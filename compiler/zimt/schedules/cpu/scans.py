@@ -17,9 +17,11 @@ from zimt.schedules.cpu.tasks import (
     points,
     size_of,
     span,
-    store_all,
     varying,
     vector_loop,
+)
+from zimt.schedules.cpu.traffic import (
+    store_all,
 )
 from zimt.shapes.dim import slope
 

@@ -22,8 +22,10 @@ from zimt.schedules.cpu.tasks import (
     points,
     size_of,
     span,
-    store_all,
     vector_loop,
+)
+from zimt.schedules.cpu.traffic import (
+    store_all,
 )
 from zimt.shapes import dtypes
 from zimt.shapes.dtypes import DType

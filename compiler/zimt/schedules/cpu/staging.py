@@ -115,6 +115,8 @@ def _transpose(
             if b.target.avx512
             else b.branch(columns - column >= size, lambda: read(None), lambda: read(mask))
         )
+        for line in range(size):
+            b.prefetch(pointer + source_step * size + last.at_most(line) * source_step, level=2)
         distance = size // 2
         while distance:  # swap the blocks off the diagonal, from the largest to single elements
             low = [lane + (size - distance) * bool(lane & distance) for lane in range(size)]
@@ -124,6 +126,6 @@ def _transpose(
                 lines[upper + distance] = b.shuffle(*pair, [pick + distance for pick in low])
             distance //= 2
         destination = into + row + column * into_step
-        for line in lines:
-            b.store(destination, line)
+        for vector in lines:
+            b.store(destination, vector)
             destination = destination + into_step

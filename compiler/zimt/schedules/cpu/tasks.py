@@ -11,17 +11,17 @@ from zimt.kernel.conversions import memory_dtype
 from zimt.kernel.expr import Axis, Expr, Form, walk
 from zimt.kernel.fused import Store
 from zimt.kernel.ir import BYTES, INDEX, Operand, Val
-from zimt.kernel.scope import Scope
+from zimt.kernel.scope import MAX_SHUFFLED_STEP, Scope
 from zimt.kernel.target import CACHE_LINE, Target
 from zimt.ops.elementwise import FUNCTIONS
 from zimt.shapes import Dim, exact_quotient, product, surely
 from zimt.shapes.dim import atoms_of, slope
-from zimt.shapes.dtypes import FLOATS, DType, accumulator
+from zimt.shapes.dtypes import FLOATS, DType, accumulator, boolean, i64
 
 COLUMN_MULTIPLE = 64  # a whole number of vectors and of cache lines, for every dtype
 _TASK_COST = 1 << 17  # elements times their cost: a few microseconds, against one to hand a task over
 _LOAD_COST, _GATHER_COST, _GUARD_COST = 2, 24, 4
-SPLIT=0
+_SHORT_BODY, _LONG_BODY = 6, 45
 
 
 class Range(NamedTuple):
@@ -76,9 +76,14 @@ class Task:
         b = self.scope.b
         if value.constant is not None:
             return b.constant(value.constant, value.type)
+        if value.dtype == boolean:
+            return self.get(value.to(i64)).ne(0)
         if value not in self._passed:
             self._passed[value] = b.argument_word(self._arguments, len(self._passed), value.type)
         return self._passed[value]
+
+    def maybe(self, value: Val | None) -> Val | None:
+        return None if value is None else self.get(value)
 
     def memory(self, offset: Val, dtype: DType) -> Val:
         return (self.scratch + self.get(offset)).bitcast(memory_dtype(dtype))
@@ -120,46 +125,56 @@ def points(scope: Scope, axes: Sequence[Axis], numbers: Range, carry: Sequence[C
         yield unflattened(scope, axes, flat)
 
 
-def vector_loop(
-    scope: Scope, axis: Axis, within: Range, lanes: int, body: Callable[[Scope], None], carry: Sequence[Cell] = ()
-) -> None:
-    """Covers a range that starts at a multiple of the lanes, and ends at one or with the axis."""
-    b = scope.b
-    start, stop = within
+Body = Callable[[Scope], None]
+
+
+def whole_vectors(
+    scope: Scope, axis: Axis, within: Range, lanes: int, body: Body, carry: Sequence[Cell] = ()
+) -> Range | None:
+    """Gives what is left. A range starts at a multiple of the lanes, and ends at one or with the axis."""
     ragged = exact_quotient(axis.extent, lanes) is None
-    if not (ragged and b.target.avx512) or SPLIT:  # there masks are free, and one copy of the body serves
-        end = start + (within.count & -lanes) if ragged else stop
-        with b.loop(start, end, lanes, carry) as position:
-            body(scope.along(axis, position, lanes, None))
-        start = end
-    if ragged:
-        with b.loop(start, stop, lanes, carry) as position:
-            body(scope.along(axis, position, lanes, b.first_lanes(stop - position, lanes)))
+    end = within.start + (within.count & -lanes) if ragged else within.stop
+    with scope.b.loop(within.start, end, lanes, carry) as position:
+        body(scope.along(axis, position, lanes, None))
+    return Range(end, within.stop) if ragged else None
 
 
-def store_all(scope: Scope, stores: Sequence[Store]) -> None:
-    """All loads come before any store, since a kernel may work in place."""
-    for store, value in [(store, scope.stored_form(store.value)) for store in stores]:
-        scope.store(store.place, value)
+def any_vectors(scope: Scope, axis: Axis, within: Range, lanes: int, body: Body, carry: Sequence[Cell] = ()) -> None:
+    b, ragged = scope.b, exact_quotient(axis.extent, lanes) is None
+    with b.loop(*within, lanes, carry) as position:
+        body(scope.along(axis, position, lanes, b.first_lanes(within.stop - position, lanes) if ragged else None))
+
+
+def vector_loop(
+    scope: Scope, axis: Axis, within: Range, lanes: int, body: Body, carry: Sequence[Cell] = (), wide: int | None = None
+) -> None:
+    """Takes `wide` lanes at a time while it can. Without that, where masks are cheap, one copy of the body serves."""
+    rest: Range | None = within
+    if wide or not scope.b.target.avx512:
+        rest = whole_vectors(scope, axis, within, wide or lanes, body, carry)
+    if rest:
+        any_vectors(scope, axis, rest, lanes, body, carry)
 
 
 def roots_of(stores: Iterable[Store]) -> list[Expr]:
     return [root for store in stores for root in (*store.place.children, store.value)]
 
 
-def lanes_for(target: Target, exprs: Iterable[Expr], axis: Axis, registers: int = 1) -> int:
-    """The widest floats fill so many registers. Wider integers, such as indices, take more.
-
-    A vector of several registers interleaves their instructions, which hides the latency of each.
-    """
+def lanes_for(target: Target, exprs: Iterable[Expr], axis: Axis) -> int:
+    """The widest floats fill a register. Wider integers, such as indices, take several."""
     if axis.extent == 1:
         return 1
     everything = [expr.dtype for expr in exprs]
     dtypes = [accumulator(dtype) for dtype in everything if dtype in FLOATS] or everything
-    lanes = min(map(target.lanes, dtypes))
-    while registers > 1 and (lanes * registers > COLUMN_MULTIPLE or surely(axis.extent, "<=", lanes * registers // 2)):
+    return min(map(target.lanes, dtypes))
+
+
+def widened(target: Target, lanes: int, axis: Axis, cost: int, reduces: bool = False) -> int:
+    """A vector of several registers interleaves their work, which hides the latency of a total or a long chain."""
+    registers = min(4 if (reduces and cost <= _SHORT_BODY) or cost > _LONG_BODY else 2, target.registers // 8)
+    while registers > 1 and (lanes * registers > COLUMN_MULTIPLE or surely(axis.extent, "<", lanes * registers)):
         registers //= 2
-    return lanes * min(registers, target.registers // 8)
+    return lanes * registers
 
 
 def varying(roots: Iterable[Expr], axis: Axis, stop: Callable[[Expr], bool] = lambda expr: False) -> list[Expr]:
@@ -176,7 +191,10 @@ def cost_of(exprs: Iterable[Expr], axis: Axis) -> int:
 
     def cost(expr: Expr) -> int:
         if expr.form is Form.LOAD:
-            return _LOAD_COST if slope(expr.dims[0], axis) in (0, 1, -1) else _GATHER_COST
+            step = slope(expr.dims[0], axis)
+            if isinstance(step, int) and -1 <= step <= MAX_SHUFFLED_STEP:
+                return _LOAD_COST * max(step, 1)
+            return _GATHER_COST
         if expr.form is Form.APPLY and expr.detail in FUNCTIONS:
             return FUNCTIONS[expr.detail].cost
         return _GUARD_COST if expr.form is Form.GUARD else 1
