@@ -1,5 +1,6 @@
 """From a front end's graph to loaded machine code."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -15,6 +16,7 @@ from zimt.passes.loops import order_loops
 from zimt.passes.memory import plan_memory
 from zimt.passes.packing import pack_weights
 from zimt.passes.sharing import share_equal_kernels
+from zimt.passes.siblings import merge_sibling_layers
 from zimt.passes.simplify import simplify
 from zimt.passes.unrolling import narrow_rows, unroll_small_reductions
 from zimt.schedules.cpu.tiles import panel_width
@@ -23,9 +25,10 @@ from zimt.shapes import Constraints
 from zimt_runtime.executable import Executable
 from zimt_runtime.signature import Port, Signature
 
-GRAPH_PASSES = (
+GRAPH_PASSES: tuple[Callable[[Graph, Constraints], Graph], ...] = (
     simplify,
     recognize_attention,  # after simplify, so that only one spelling is left
+    merge_sibling_layers,
     unroll_small_reductions,  # after attention, which looks for the reductions of its softmax
 )
 

@@ -11,6 +11,9 @@ from zimt.ops.elementwise import Function
 from zimt.ops.folding import fold
 from zimt.shapes import Constraints
 
+# For a pass that has studied the whole old graph: given an old value and the new ones so far, its replacement or None.
+Override = Callable[[Value, dict[Value, Value]], Value | None]
+
 
 class Rules:
     """A pass. A rule sees a node whose operands are already rewritten, and gives a replacement or None.
@@ -39,7 +42,7 @@ class Rules:
                 return replacement
         return None
 
-    def __call__(self, graph: Graph, known: Constraints | None = None) -> Graph:
+    def __call__(self, graph: Graph, known: Constraints | None = None, override: Override | None = None) -> Graph:
         """`known` may tell more about the sizes than the graph's own constraints."""
         with Builder.like(graph, self._rewrite, known) as builder:
             new = {
@@ -50,5 +53,7 @@ class Rules:
                 bodies = {name: self(body, known) for name, body in vars(node.op).items() if isinstance(body, Graph)}
                 op = dataclasses.replace(node.op, **bodies) if bodies else node.op
                 builder.origin = node.origin
-                new.update(zip(node.outputs, builder.add(op, [new[old] for old in node.inputs]), strict=True))
+                chosen = override(node.output, new) if override and len(node.outputs) == 1 else None
+                results = [chosen] if chosen else builder.add(op, [new[old] for old in node.inputs])
+                new.update(zip(node.outputs, results, strict=True))
             return builder.finish([new[old] for old in graph.outputs], graph.output_names)

@@ -137,7 +137,7 @@ class _Attention:
             if self.query in mask.leaves:
                 stage(scope.at({}), mask, self.key, self.query, (block, queries), Matrix(memory, self.room))
             else:
-                copy_row(scope.at({}), mask, self.key, block, memory)
+                copy_row(scope.at({}), mask, self.key, block, memory, {})
 
     def _scale_sums(self, scope: Scope, lane: Val, factor: Val) -> None:
         b = scope.b

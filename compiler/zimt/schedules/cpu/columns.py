@@ -35,6 +35,7 @@ from zimt.schedules.cpu.tasks import (
     Scratch,
     Task,
     cost_of,
+    digits,
     grain_for,
     lanes_for,
     launch,
@@ -125,8 +126,8 @@ class _Columns:
             finish_streaming(scope, self.large)
 
     def _at_strip(self, task: Task, number: Val, strips: Val) -> Scope:
-        plane = number.unsigned_div(strips.at_least(1)) if self.planes else task.scope.b.constant(0)
-        self.columns = span(task.scope, self.axis.extent).part((number - plane * strips) * self.strip, self.strip)
+        plane, strip = digits(number, [strips])
+        self.columns = span(task.scope, self.axis.extent).part(strip * self.strip, self.strip)
         return unflattened(task.scope, self.planes, plane)
 
     def _strip(self, scope: Scope, phase: Val, chunk: Val, rows: Range) -> None:

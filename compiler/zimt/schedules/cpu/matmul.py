@@ -18,6 +18,7 @@ from zimt.schedules.cpu.tasks import (
     Scratch,
     Task,
     contracted_axes,
+    digits,
     cost_of,
     lanes_for,
     launch,
@@ -39,12 +40,13 @@ from zimt.shapes.dim import slope
 TASK_PRODUCTS = 1 << 18  # multiply-adds that repay handing a task to another thread
 
 _BAND = 2 * TILE_ROWS
-_STAGED_BAND = 48  # whole tiles, and whole vectors when the left matrix is transposed
+_STAGED_BAND = 96  # whole tiles, and whole vectors when the left matrix is transposed
 _FEW_ROWS = 12
-_DOT_ROWS = 6
+_DOT_ROWS = 8
 # Rows, depth, and bytes of columns, of a task's block.
 _PACKED_BLOCK = 96, 512
-_STAGED_BLOCK = 768, 256, 1024
+_STAGED_BLOCK = 1024, 1024, 512
+_BOTH_STAGED_BLOCK = 1024, 256, 2048  # wide, since the left matrix is staged again for each block
 _STREAMED_BLOCK = 16, 4096
 _PACKING_ROWS = 32
 
@@ -107,9 +109,9 @@ class _Matmul:
             height, deep, wide = *map(b.index, _PACKED_BLOCK), b.index(self.width)
         else:
             few = rows <= _FEW_ROWS
-            streamed = _STREAMED_BLOCK if self.may_stream else (4 * _STAGED_BLOCK[1], self.width * self.dtype.itemsize)
-            height, deep = b.index(_STAGED_BLOCK[0]), few.select(streamed[0], _STAGED_BLOCK[1])
-            wide = few.select(streamed[1] // self.dtype.itemsize, _STAGED_BLOCK[2] // self.dtype.itemsize)
+            most_rows, *staged = _STAGED_BLOCK if self.left_in_place else _BOTH_STAGED_BLOCK
+            deep, row_bytes = map(few.select, _STREAMED_BLOCK if self.may_stream else staged, staged)
+            height, wide = b.index(most_rows), row_bytes.unsigned_div(self.dtype.itemsize)
         # Narrower and then lower blocks, until each thread has some. Only the depth affects the bits.
         threads = self.host.call.threads()
         wanted = (threads * 4 - 3).parts((batch * rows.parts(height)).at_least(1))
@@ -131,20 +133,22 @@ class _Matmul:
         self.band_offset = scratch.reserve(self.dtype, 0 if self.left_in_place else deep * self.band)
         self.panels_offset = scratch.reserve(self.dtype, 0 if self.packed else deep * wide)
         grain = b.index(TASK_PRODUCTS).parts((height + 4) * (depth + 8) * wide)
-        bands = rows.parts(height)
-        with launch(host, Grid(batch * bands, columns.parts(wide), 1, grain, scratch.size)) as task:
-            b = task.scope.b
+        layers = rows.parts(height)
+        with (
+            launch(host, Grid(batch * layers, columns.parts(wide), 1, grain, scratch.size)) as task,
+            task.scope.b.loop(*task.rows) as number,
+            task.scope.b.loop(*task.columns) as strip,
+        ):
             height, self.deep, self.wide = map(task.get, sizes)
-            with b.loop(*task.rows) as number, b.loop(*task.columns) as strip:
-                matrix = number.unsigned_div(task.get(bands)) if self.batch else b.constant(0)
-                scope = unflattened(task.scope, self.batch, matrix)
-                down = span(scope, self.row.extent).part((number - matrix * task.get(bands)) * height, height)
-                block = task, scope, down, span(scope, self.column.extent).part(strip * self.wide, self.wide)
-                if self.may_dot:
-                    few = scope.dim(self.row.extent) <= _DOT_ROWS
-                    b.branch(few, partial(self._dot_block, *block), partial(self._block, *block))
-                else:
-                    self._block(*block)
+            matrix, layer = digits(number, [task.get(layers)])
+            scope = unflattened(task.scope, self.batch, matrix)
+            down = span(scope, self.row.extent).part(layer * height, height)
+            block = task, scope, down, span(scope, self.column.extent).part(strip * self.wide, self.wide)
+            if self.may_dot:
+                few = scope.dim(self.row.extent) <= _DOT_ROWS
+                scope.b.branch(few, partial(self._dot_block, *block), partial(self._block, *block))
+            else:
+                self._block(*block)
 
     def _dot_block(self, task: Task, scope: Scope, down: Range, across: Range) -> None:
         depth = span(scope, self.depth.extent)

@@ -1,5 +1,6 @@
 """Copies a block of an operand into scratch memory, in the orientation that a kernel reads it."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from zimt.kernel.builder import FunctionBuilder
@@ -9,12 +10,14 @@ from zimt.kernel.ir import INDEX, Operand, Type, Val
 from zimt.kernel.scope import Scope
 from zimt.kernel.target import Target
 from zimt.schedules.cpu.tasks import Range, lanes_for, varying, vector_loop
+from zimt.schedules.cpu.traffic import prefetch, step_bytes, streams
 from zimt.shapes import dtypes
 from zimt.shapes.dim import slope
 from zimt.shapes.dtypes import DType
 
 PADDING = 16  # a staged block may be written up to the next multiple of this, in both directions
 _STRIP = 64
+_ROWS_AHEAD = 32
 
 
 class Matrix(NamedTuple):
@@ -69,15 +72,24 @@ def stage(scope: Scope, operand: Expr, rows: Axis, columns: Axis, block: tuple[R
 def _copy_rows(
     scope: Scope, operand: Expr, rows: Axis, columns: Axis, block: tuple[Range, Range], into: Matrix
 ) -> None:
+    read_through = streams([operand], [rows, columns])
     with scope.b.loop(*block[0]) as row:
-        copy_row(scope.at({rows: row}), operand, columns, block[1], into.start + (row - block[0].start) * into.row_step)
+        line = scope.at({rows: row})
+        ahead = {load: line.dim(step_bytes(load, rows)) * _ROWS_AHEAD for load in read_through}
+        copy_row(line, operand, columns, block[1], into.start + (row - block[0].start) * into.row_step, ahead)
 
 
-def copy_row(scope: Scope, operand: Expr, axis: Axis, within: Range, into: Val) -> None:
+def copy_row(scope: Scope, operand: Expr, axis: Axis, within: Range, into: Val, ahead: Mapping[Expr, Val]) -> None:
+    """`ahead` gives the loads to prefetch for, and how many bytes further on."""
     lanes = min(PADDING, lanes_for(scope.b.target, [operand, *varying([operand], axis)], axis))
-    origin = into + -within.start
+
+    def copy(at: Scope) -> None:
+        for load, distance in ahead.items():
+            prefetch(at, load, distance)
+        scope.b.store(into + -within.start + at.bound[axis], at.stored_form(operand))
+
     scope.hoist([operand])
-    vector_loop(scope, axis, within, lanes, lambda at: scope.b.store(origin + at.bound[axis], at.stored_form(operand)))
+    vector_loop(scope, axis, within, lanes, copy, wide=lanes)
 
 
 def staged_value(scope: Scope, pointer: Val, dtype: DType) -> Val:

@@ -105,14 +105,19 @@ def launch(host: Scope, grid: Grid) -> Iterator[Task]:
     host.call.launch(host.b.address(b.function), grid, list(passed))
 
 
+def digits(number: Val, bases: Sequence[Val]) -> list[Val]:
+    """Slowest first. The first digit, which needs no base, takes what the others leave."""
+    found = []
+    for base in reversed(bases):
+        rest = number.unsigned_div(base.at_least(1))
+        found.append(number - rest * base)
+        number = rest
+    return [number, *reversed(found)]
+
+
 def unflattened(scope: Scope, axes: Sequence[Axis], flat: Val) -> Scope:
     """At point number `flat` of the axes."""
-    indices = {}
-    for axis in reversed(axes[1:]):
-        extent = scope.dim(axis.extent).at_least(1)
-        rest = flat.unsigned_div(extent)
-        indices[axis], flat = flat - rest * extent, rest
-    return scope.at(indices | dict.fromkeys(axes[:1], flat))
+    return scope.at(dict(zip(axes, digits(flat, [scope.dim(axis.extent) for axis in axes[1:]]), strict=False)))
 
 
 @contextmanager
