@@ -5,7 +5,7 @@
 
 #include "zimt_host.h"
 
-enum { SCRATCH_ALIGNMENT = 128, TASKS_PER_THREAD = 16 };
+enum { SCRATCH_ALIGNMENT = 128, TASKS_PER_THREAD = 32, ROWS_PER_TASK = 4 };
 
 typedef struct {
     zimt_call call;
@@ -24,7 +24,7 @@ typedef struct {
     const int64_t *arguments;
     char *scratch;
     int64_t scratch_stride;
-    int64_t row_parts, column_parts;
+    int64_t tasks, piece_width;
 } launched;
 
 static int64_t item_size(int64_t dtype) { return dtype & 0xff; }
@@ -77,36 +77,43 @@ static void *place_output(zimt_call *call, int64_t position, const int64_t *size
 static int64_t lesser(int64_t a, int64_t b) { return a < b ? a : b; }
 static int64_t parts_of(int64_t total, int64_t part) { return (total + part - 1) / part; }
 
+/* A task is a run of the grid's pieces in row-major order, so up to three rectangles. */
 static void run_task(void *closure, int64_t index, int64_t worker) {
     const launched *kernel = closure;
     const zimt_grid *grid = kernel->grid;
-    int64_t row = index / kernel->column_parts, column = index % kernel->column_parts;
-    int64_t step = grid->column_multiple, steps = parts_of(grid->columns, step);
-    grid->task(kernel->arguments, kernel->scratch + worker * kernel->scratch_stride,
-               grid->rows * row / kernel->row_parts, grid->rows * (row + 1) / kernel->row_parts,
-               steps * column / kernel->column_parts * step,
-               lesser(steps * (column + 1) / kernel->column_parts * step, grid->columns));
+    int64_t across = parts_of(grid->columns, kernel->piece_width), pieces = grid->rows * across;
+    int64_t each = pieces / kernel->tasks, extra = pieces % kernel->tasks;
+    int64_t start = each * index + extra * index / kernel->tasks;
+    int64_t end = each * (index + 1) + extra * (index + 1) / kernel->tasks;
+    while (start < end) {
+        int64_t row = start / across, first = start % across, last = lesser(across, first + end - start);
+        int64_t rows = first == 0 && last == across ? (end - start) / across : 1;
+        grid->task(kernel->arguments, kernel->scratch + worker * kernel->scratch_stride, row, row + rows,
+                   first * kernel->piece_width, lesser(last * kernel->piece_width, grid->columns));
+        start += rows * (last - first);
+    }
 }
 
 static void launch(zimt_call *call, const zimt_grid *grid, const int64_t *arguments) {
     run *self = (run *)call;
     int64_t cells = grid->rows * grid->columns;
     if (cells <= 0) return;
-    launched kernel = {grid, arguments, NULL, parts_of(grid->scratch_bytes, SCRATCH_ALIGNMENT) * SCRATCH_ALIGNMENT, 1, 1};
+    int64_t scratch_stride = parts_of(grid->scratch_bytes, SCRATCH_ALIGNMENT) * SCRATCH_ALIGNMENT;
+    launched kernel = {grid, arguments, NULL, scratch_stride, .tasks = 1};
     if (call->threads > 1 && cells >= 2 * grid->grain) {
         int64_t wanted = lesser(cells / grid->grain, call->threads * TASKS_PER_THREAD);
-        if (wanted > call->threads) wanted -= wanted % call->threads;
-        kernel.row_parts = lesser(wanted, grid->rows);
-        kernel.column_parts = lesser(parts_of(wanted, kernel.row_parts), parts_of(grid->columns, grid->column_multiple));
+        kernel.piece_width = grid->rows >= ROWS_PER_TASK * wanted ? grid->columns : grid->column_multiple;
+        kernel.tasks = lesser(wanted, grid->rows * parts_of(grid->columns, kernel.piece_width));
+        if (kernel.tasks > call->threads) kernel.tasks -= kernel.tasks % call->threads;
     }
-    int64_t count = kernel.row_parts * kernel.column_parts, workers = lesser(count, call->threads);
+    int64_t workers = lesser(kernel.tasks, call->threads);
     if (workers * kernel.scratch_stride > self->scratch_bytes) {
         release(call, self->scratch);
         self->scratch = allocate(call, self->scratch_bytes = workers * kernel.scratch_stride);
     }
     if (failed(call)) return;
     kernel.scratch = self->scratch ? self->scratch : (char *)self;
-    if (workers > 1) self->context->parallel_for(self->context->user, workers, run_task, &kernel, count);
+    if (workers > 1) self->context->parallel_for(self->context->user, workers, run_task, &kernel, kernel.tasks);
     else grid->task(arguments, kernel.scratch, 0, grid->rows, 0, grid->columns);
 }
 

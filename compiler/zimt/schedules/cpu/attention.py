@@ -19,6 +19,7 @@ from zimt.schedules.cpu.tasks import Range, Scratch, contracted_axes, launch, si
 from zimt.schedules.cpu.tiles import multiply, panel_width
 from zimt.shapes import dtypes
 
+_REGISTERS = 2  # in a vector of the softmax
 _KEY_BLOCK = 96  # its scores fill half the first-level cache
 
 
@@ -52,7 +53,7 @@ class _Attention:
         self.queries, self.keys, self.values, score = kernel.anchor.args
         (self.score,) = rewrite([score], swap=_scaled_by_multiplying)
         self.dtype = kernel.anchor.dtype
-        self.lanes, self.width = host.b.target.lanes(self.dtype), panel_width(host.b.target, self.dtype)
+        self.lanes, self.width = _REGISTERS * host.b.target.lanes(self.dtype), panel_width(host.b.target, self.dtype)
         self.room = max(self.width, PADDING)  # between rows in scratch
 
     def emit(self) -> None:

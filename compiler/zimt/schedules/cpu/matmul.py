@@ -44,7 +44,7 @@ _STAGED_BAND = 96  # whole tiles, and whole vectors when the left matrix is tran
 _FEW_ROWS = 12
 _DOT_ROWS = 8
 # Rows, depth, and bytes of columns, of a task's block.
-_PACKED_BLOCK = 96, 512
+_PACKED_BLOCK = 120, 512
 _STAGED_BLOCK = 1024, 1024, 512
 _BOTH_STAGED_BLOCK = 1024, 256, 2048  # wide, since the left matrix is staged again for each block
 _STREAMED_BLOCK = 16, 4096
@@ -102,6 +102,7 @@ class _Matmul:
             and not surely(self.row.extent, ">", _DOT_ROWS)
         )
         self.band = _BAND if self.left_in_place else _STAGED_BAND
+        self.spare = 2 if self.left_in_place else 0  # last rows that join the band before them
 
     def _block_sizes(self, batch: Val, rows: Val, depth: Val, columns: Val) -> tuple[Val, Val, Val]:
         b = self.host.b
@@ -129,7 +130,7 @@ class _Matmul:
         )
         sizes = height, deep, wide = self._block_sizes(batch, rows, depth, columns)
         scratch = Scratch(b)
-        self.sums_offset = scratch.reserve(self.dtype, (depth > deep).select(height, self.band) * wide)
+        self.sums_offset = scratch.reserve(self.dtype, (depth > deep).select(height, self.band + self.spare) * wide)
         self.band_offset = scratch.reserve(self.dtype, 0 if self.left_in_place else deep * self.band)
         self.panels_offset = scratch.reserve(self.dtype, 0 if self.packed else deep * wide)
         grain = b.index(TASK_PRODUCTS).parts((height + 4) * (depth + 8) * wide)
@@ -166,8 +167,8 @@ class _Matmul:
             deep = whole.part(first, self.deep)
             if not self.packed:
                 self._pack(task, scope, deep, across)
-            with b.loop(*down, self.band) as top:
-                band = down.part(top, self.band)
+            with b.loop(down.start, (down.stop - self.spare).at_least(down.start + 1), self.band) as top:
+                band = Range(top, (top + self.band + self.spare >= down.stop).select(down.stop, top + self.band))
                 left = self._left_band(task, scope, band, deep)
                 result = Matrix(sums + (whole.stop > self.deep).select(top - down.start, 0) * self.wide, self.wide)
                 with b.loop(*across, self.width) as column:

@@ -61,7 +61,10 @@ class _Multiply:
     def _cover_rows(self, heights: tuple[int, ...], vectors: int, column: Val) -> None:
         done, ahead = Cell(self.b.constant(0)), Cell(self.ahead)
         for height in heights:
-            with self.b.loop(done.value, self.rows - (height - 1), height, [done, ahead]) as row:
+            stop = self.rows - (height - 1)
+            if height == TILE_ROWS:  # two tiles of 4 rows beat one of 6 and one of 2
+                stop -= (self.rows % height).eq(2).select(height, 0)
+            with self.b.loop(done.value, stop, height, [done, ahead]) as row:
                 self._tile(row, height, column, vectors, ahead)
                 done.value = row + height
 
