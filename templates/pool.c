@@ -17,10 +17,15 @@
 
 enum { LINE = 128, SPINS_PER_YIELD = 256, SPIN_NANOSECONDS = 500000, ACCEPTED = 1 };
 
-/* A worker starts on its own share, which keeps its data in its cache from one kernel to the next. */
+/* A worker runs its own share from the front, which keeps its data in its cache from one kernel to the next.
+ * Others help from the back, so that it is always the same few items that change hands. */
 typedef struct {
-    _Alignas(LINE) atomic_llong next;
-    int64_t end;
+    int32_t front, back;
+} remaining;
+
+typedef struct {
+    _Alignas(LINE) _Atomic remaining items;
+    int32_t first;
 } share;
 
 typedef struct {
@@ -65,13 +70,20 @@ static int spin(int64_t round) {
     return round % SPINS_PER_YIELD == 0 && sched_yield() == 0;
 }
 
+/* Gives -1 if there is none. An owner at work keeps its last item: moving its data would cost more than waiting. */
+static int64_t take(share *from, int is_owner) {
+    remaining seen = atomic_load_explicit(&from->items, memory_order_relaxed);
+    while (seen.back - seen.front > (!is_owner && seen.front > from->first)) {
+        remaining left = {seen.front + is_owner, seen.back - !is_owner};
+        if (atomic_compare_exchange_weak(&from->items, &seen, left)) return is_owner ? seen.front : left.back;
+    }
+    return -1;
+}
+
 static void work_on(const loop *job, int64_t number) {
     for (int64_t turn = 0; turn < job->workers; turn++) {
         share *from = &job->shares[(number + turn) % job->workers];
-        while (atomic_load_explicit(&from->next, memory_order_relaxed) < from->end) {
-            int64_t index = atomic_fetch_add_explicit(&from->next, 1, memory_order_relaxed);
-            if (index < from->end) job->body(job->closure, index, number);
-        }
+        for (int64_t index; (index = take(from, turn == 0)) >= 0;) job->body(job->closure, index, number);
     }
 }
 
@@ -138,8 +150,9 @@ void zimt_parallel_for(void *user, int64_t workers, zimt_loop_body body, void *c
     if (started < workers) workers = started;
     share shares[workers];
     for (int64_t number = 0; number < workers; number++) {
-        atomic_init(&shares[number].next, count * number / workers);
-        shares[number].end = count * (number + 1) / workers;
+        remaining all = {(int32_t)(count * number / workers), (int32_t)(count * (number + 1) / workers)};
+        atomic_init(&shares[number].items, all);
+        shares[number].first = all.front;
     }
     const loop job = {body, closure, workers, shares};
     for (int64_t number = 1; number < workers; number++) offer_to(&pool[number], &job);

@@ -49,7 +49,7 @@ typedef struct zimt_context {
     void *user;
     void *(*allocate)(void *user, int64_t bytes); /* aligned to 64 bytes */
     void (*release)(void *user, void *memory);
-    /* Runs body for each index below count. Bodies that run at once get different workers, below `workers`. */
+    /* Runs body for each index below a 31-bit count. Bodies that run at once get different workers, below `workers`. */
     void (*parallel_for)(void *user, int64_t workers, zimt_loop_body body, void *closure, int64_t count);
     const volatile int64_t *cancel; /* may be NULL; a run stops at its next kernel once this is not 0 */
 } zimt_context;

@@ -68,7 +68,17 @@ def _parsed(module: Module, target: Target) -> Iterator[Any]:
     # Kernel IR arrives vectorised and hoisted, so LLVM's mid-level passes are skipped.
     with llvm.create_context() as context, llvm.parse_assembly(print_module(module, target), context) as parsed:
         parsed.verify()
-        yield parsed
+        _switch_passes_off(True)
+        try:
+            yield parsed
+        finally:
+            _switch_passes_off(False)  # the switches belong to the process, which may hold other users of LLVM
+
+
+def _switch_passes_off(off: bool) -> None:
+    """These take a third of the time, and gain nothing on kernels that are scheduled already."""
+    for switch in ("disable-lsr", "disable-post-ra", "disable-tail-duplicate", "disable-early-taildup"):
+        llvm.set_option("zimt", f"-{switch}={int(off)}")
 
 
 def assembly(module: Module, target: Target) -> str:

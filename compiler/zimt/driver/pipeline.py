@@ -18,7 +18,7 @@ from zimt.passes.packing import pack_weights
 from zimt.passes.sharing import share_equal_kernels
 from zimt.passes.siblings import merge_sibling_layers
 from zimt.passes.simplify import simplify
-from zimt.passes.unrolling import narrow_rows, unroll_small_reductions
+from zimt.passes.unrolling import narrow_rows, unroll_tiny_axes
 from zimt.schedules.cpu.tiles import panel_width
 from zimt.schedules.entry import ENTRY, lower
 from zimt.shapes import Constraints
@@ -29,7 +29,7 @@ GRAPH_PASSES: tuple[Callable[[Graph, Constraints], Graph], ...] = (
     simplify,
     recognize_attention,  # after simplify, so that only one spelling is left
     merge_sibling_layers,
-    unroll_small_reductions,  # after attention, which looks for the reductions of its softmax
+    unroll_tiny_axes,  # after attention, which looks for the reductions of its softmax
 )
 
 

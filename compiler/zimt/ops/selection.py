@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from zimt.graph import Graph, Kind, Node, Value, constraints, current, emit
 from zimt.ops import elementwise as e
 from zimt.ops.control import BindDim, as_dim
-from zimt.ops.indexing import Scatter, scatter, take
+from zimt.ops.indexing import Gather, Scatter, scatter, take
 from zimt.ops.reductions import reduce, scan
 from zimt.ops.sources import iota
 from zimt.ops.views import Broadcast, Slice, broadcast_to, broadcast_together, narrow, reshape, squeeze
@@ -33,7 +33,9 @@ def compress(data: Value, mask: Value) -> Value:
     """`data[mask]`, for a bool mask that has the shape of the leading axes."""
     count, rest = count_true(mask), data.shape[mask.rank :]
     rows = reshape(data, [mask.type.size, *rest])
-    return narrow(scatter(e.full([count + 1, *rest], 0, data.dtype), [_slots(mask)], rows), 0, 0, count)
+    if rest:
+        return take(rows, flat_nonzero(mask), 0)
+    return narrow(scatter(e.full([count + 1], 0, data.dtype), [_slots(mask)], rows), 0, 0, count)
 
 
 def uncompressed(packed: Value, mask: Value) -> Value | None:
@@ -45,7 +47,10 @@ def uncompressed(packed: Value, mask: Value) -> Value | None:
         op, operands = part.op, part.operands
         if op is None or part.shape != (count, *rest):
             return None
-        if isinstance(op, Slice) and op.starts == (0,) * part.rank and op.steps == (1,) * part.rank:
+        if isinstance(op, Gather) and rest and operands[1:] == (flat_nonzero(mask),):
+            if operands[0].shape[0] == mask.type.size:
+                return reshape(operands[0], mask.shape + rest)
+        elif isinstance(op, Slice) and op.starts == (0,) * part.rank and op.steps == (1,) * part.rank:
             (filled,) = operands
             if filled.op == Scatter(None) and filled.operands[2:] == (slots,) and filled.shape[1:] == rest:
                 return reshape(filled.operands[1], mask.shape + rest)

@@ -22,7 +22,7 @@ def order_loops(program: Program) -> Program:
 
 
 def _by_stride(kernel: Kernel) -> Kernel:
-    def contiguity(axis: Axis) -> tuple[int, int, int]:
+    def contiguity(axis: Axis) -> tuple[int, int, bool, int]:
         """A strided load can be transposed in tiles; a strided store cannot."""
         if kernel.style is Style.REDUCE:
             accesses = [access for access in kernel.accesses if access.leaves.issuperset(kernel.axes)]
@@ -30,7 +30,7 @@ def _by_stride(kernel: Kernel) -> Kernel:
             accesses = [store.place for store in kernel.stores]
         steps = [slope(access.dims[0], axis) for access in accesses]
         near = sum(step in range(2, MAX_SHUFFLED_STEP + 1) for step in steps)
-        return sum(step in (1, -1) for step in steps), near, kernel.axes.index(axis)
+        return sum(step in (1, -1) for step in steps), near, not axis.inner, kernel.axes.index(axis)
 
     candidates = kernel.axes if kernel.style is Style.REDUCE else kernel.outer
     fastest = max(candidates, key=contiguity, default=None)

@@ -4,7 +4,7 @@ import dataclasses
 from collections import defaultdict
 from collections.abc import Callable
 
-from zimt.graph import Builder, Graph, Node, Primitive, Value
+from zimt.graph import Builder, Graph, Kind, Node, Primitive, Value
 from zimt.graph.builder import Rewriter
 from zimt.graph.verifier import same_type
 from zimt.ops.elementwise import Function
@@ -42,8 +42,13 @@ class Rules:
                 return replacement
         return None
 
+    def _may_change(self, node: Node) -> bool:
+        return node.op.kind is Kind.HOST or bool(self._rules[type(node.op)] or self._rules[node.op.name])
+
     def __call__(self, graph: Graph, known: Constraints | None = None, override: Override | None = None) -> Graph:
         """`known` may tell more about the sizes than the graph's own constraints."""
+        if not override and known in (None, graph.constraints) and not any(map(self._may_change, graph.nodes)):
+            return graph
         with Builder.like(graph, self._rewrite, known) as builder:
             new = {
                 old: builder.input(old.type, old.name, graph.layouts.get(position))

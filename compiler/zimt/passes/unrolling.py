@@ -1,9 +1,12 @@
 """Tiny axes, such as x, y and z, are unrolled, so that vectors run along the long axis beside them."""
 
-from zimt.graph import Graph, Node, Value, emit
+from zimt.graph import Graph, Node, Value, constraints, emit
 from zimt.kernel.fused import Kernel, Style
 from zimt.kernel.scope import MAX_SHUFFLED_STEP
-from zimt.ops.reductions import Reduce, UnrolledReduce
+from zimt.ops.elementwise import mul
+from zimt.ops.products import Matmul
+from zimt.ops.reductions import Reduce, UnrolledReduce, reduce
+from zimt.ops.views import concrete, expand_dims, move_axes
 from zimt.passes.rewrite import Rules
 from zimt.shapes import Dim, product
 from zimt.shapes.dim import slope
@@ -11,14 +14,14 @@ from zimt.shapes.dim import slope
 _LONG_ENOUGH = 8
 _WORTH_A_BUCKET = 1024  # elements
 
-unroll_small_reductions = Rules("unroll_small_reductions")
+unroll_tiny_axes = Rules("unroll_tiny_axes")
 
 
 def _is_tiny(size: Dim) -> bool:
     return isinstance(size, int) and 1 <= size <= MAX_SHUFFLED_STEP
 
 
-@unroll_small_reductions.rule(Reduce)
+@unroll_tiny_axes.rule(Reduce)
 def unroll_reduce(node: Node) -> Value | None:
     assert isinstance(node.op, Reduce)
     (x,) = node.inputs
@@ -26,23 +29,38 @@ def unroll_reduce(node: Node) -> Value | None:
     return emit(UnrolledReduce(node.op.combine, node.op.axes), x) if tiny else None
 
 
+@unroll_tiny_axes.rule(Matmul)
+def spell_out_narrow_product(node: Node) -> Value | None:
+    """A register tile would be nearly empty. Vectors run down the rows or along the depth instead."""
+    a, b = node.inputs
+    depth, columns = b.shape[-2:]
+    rows = constraints().example(a.shape[-2])
+    if not (_is_tiny(depth) or _is_tiny(columns)) or (rows is not None and rows < _LONG_ENOUGH):
+        return None
+    return reduce("add", mul(expand_dims(a, [-2]), expand_dims(move_axes(b, [-1], [-2]), [-3])), [-1])
+
+
 def unroll_last_axis(kernel: Kernel) -> Kernel:
     """One store for each step of a tiny contiguous axis."""
-    if kernel.style not in (Style.MAP, Style.REDUCE) or len(kernel.axes) < 2:
+    if kernel.style not in (Style.MAP, Style.REDUCE) or len(kernel.axes) < 2 or not kernel.outer:
         return kernel
-    *others, last = kernel.axes
+    last = kernel.outer[-1]
+    others = [axis for axis in kernel.axes if axis is not last]
     long_neighbour = not isinstance(others[-1].extent, int) or others[-1].extent >= _LONG_ENOUGH
-    if last.inner or not (_is_tiny(last.extent) and long_neighbour and slope(kernel.stores[0].offset, last) == 1):
+    if not (_is_tiny(last.extent) and long_neighbour and slope(kernel.stores[0].offset, last) == 1):
         return kernel
-    copies = (kernel.rewritten(others, {last: position}) for position in range(last.extent))  # type: ignore[arg-type]
+    copies = (kernel.rewritten(others, {last: position}) for position in range(*concrete([last.extent])))
     return Kernel(kernel.style, tuple(others), tuple(store for copy in copies for store in copy.stores))
 
 
 def narrow_rows(graph: Graph) -> dict[tuple[int, int], int]:
     """The symbolic row lengths that are tiny in the example call, by input and axis. They get a bucket of their own."""
-    known, found = graph.constraints, {}
+    known = graph.constraints
+    found: dict[tuple[int, int], int] = {}
+    if all((known.example(value.type.size) or 0) < _WORTH_A_BUCKET for value in graph.inputs):
+        return {}
     for position, value in enumerate(graph.inputs):
-        if value.rank < 2 or (known.example(value.type.size) or 0) < _WORTH_A_BUCKET:
+        if value.rank < 2:
             continue
         axis = graph.layouts[position].order[-1] if position in graph.layouts else value.rank - 1
         example = known.example(value.shape[axis])

@@ -10,8 +10,8 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from zimt.kernel import elementwise
-from zimt.kernel.builder import FunctionBuilder
-from zimt.kernel.expr import Expr, Form, identity
+from zimt.kernel.builder import Cell, FunctionBuilder
+from zimt.kernel.expr import Expr, Form, constant, identity
 from zimt.kernel.fused import Kernel, Store
 from zimt.kernel.ir import Type, Val
 from zimt.kernel.scope import Scope
@@ -66,7 +66,19 @@ def accumulate(scope: Scope, reduction: Expr, total: Val) -> Val:
     (term,) = reduction.args
     if (reduction.detail, term.form, term.detail) == ("add", Form.APPLY, "mul") and term.dtype in dtypes.FLOATS:
         return scope.value(term.args[0]).fma(scope.value(term.args[1]), total)
+    if _is_mostly_nothing(reduction):
+        grown = Cell(total)
+        with scope.b.when(scope.value(term.args[0]).any(), [grown]):
+            grown.value = combine(reduction, total, scope.at({}).value(term))
+        return grown.value
     return combine(reduction, total, scope.value(term))
+
+
+def _is_mostly_nothing(reduction: Expr) -> bool:
+    """A search for the position of a match, as in argmax, which few vectors hold."""
+    (term,) = reduction.args
+    nothing = constant(identity(reduction.detail, reduction.dtype), reduction.dtype)
+    return term.detail == "select" and term.args[1].form is Form.INDEX and term.args[2] is nothing
 
 
 @contextmanager
