@@ -42,10 +42,15 @@ class Attention(Primitive):
     """softmax(score(queries @ keys, *extras)) @ values, with the softmax over the last axis.
 
     `score` is an elementwise graph on scalars. The extras have the shape of the scores.
+    A row's weights are all NaN if its scores hold a NaN or +inf, or only -inf. `zeroes_nan` makes them 0.
     """
 
     score: Graph
-    samples = (Sample("f32[2, n, 8]", "f32[2, 8, m]", "f32[2, m, 20]", "f32[2, n, m]", score=_masked_score()),)
+    zeroes_nan: bool = False
+    samples = (
+        Sample("f32[2, n, 8]", "f32[2, 8, m]", "f32[2, m, 20]", "f32[2, n, m]", score=_masked_score()),
+        Sample("f32[n, 3]", "f32[3, m]", "f32[m, 5]", "f32[n, m]", score=_masked_score(), zeroes_nan=True),
+    )
 
     def infer(self, queries: TensorType, keys: TensorType, values: TensorType, *extras: TensorType) -> TensorType:
         scores = _product_type(queries, keys)
@@ -58,7 +63,8 @@ class Attention(Primitive):
             arrays[node.output] = node.op.reference(*(arrays[value] for value in node.inputs))
         scores = arrays[self.score.outputs[0]]
         weights = np.exp(scores - scores.max(-1, keepdims=True, initial=-np.inf))
-        return weights / weights.sum(-1, keepdims=True) @ values  # type: ignore[no-any-return]
+        weights /= weights.sum(-1, keepdims=True)
+        return (np.nan_to_num(weights) if self.zeroes_nan else weights) @ values  # type: ignore[no-any-return]
 
 
 def matmul(a: Value, b: Value) -> Value:

@@ -1,7 +1,7 @@
 """Finds attention: a product, any elementwise score function, a softmax over the last axis, and a product."""
 
 from zimt.graph import Builder, Graph, Kind, Node, Value, emit
-from zimt.ops.elementwise import Elementwise
+from zimt.ops.elementwise import Elementwise, Select, not_equal
 from zimt.ops.products import Attention, Matmul
 from zimt.ops.reductions import Reduce
 from zimt.ops.sources import constant, uniform_value
@@ -16,12 +16,22 @@ _MAX_SCORE_DEPTH = 16
 @recognize_attention.rule(Matmul)
 def fuse_attention(node: Node) -> Value | None:
     weights, values = node.inputs
-    scores = _softmax_input(weights)
+    guarded = _with_nan_zeroed(weights)
+    scores = _softmax_input(guarded or weights)
     product = scores and _product_under(scores)
     if scores is None or product is None or product.dtype != values.dtype:
         return None
     score, extras = _score_function(scores, product)
-    return emit(Attention(score), *product.operands, values, *extras)
+    return emit(Attention(score, zeroes_nan=guarded is not None), *product.operands, values, *extras)
+
+
+def _with_nan_zeroed(value: Value) -> Value | None:
+    """The x for which value is select(x != x, 0, x), which is how torch exports its softmax of masked scores."""
+    if not isinstance(value.op, Select):
+        return None
+    condition, replacement, x = value.operands
+    tests_nan = condition.op == Elementwise(not_equal.name) and condition.operands == (x, x)
+    return x if tests_nan and uniform_value(replacement) == 0 else None
 
 
 def _softmax_input(weights: Value) -> Value | None:

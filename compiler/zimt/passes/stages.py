@@ -156,7 +156,8 @@ def _product(op: Matmul | Attention, target: Buffer, a: Operand, b: Operand, *re
             op.score, [expr.placeholder("product", a.dtype, key), *(x[(*batch, row, key)] for x in extras)]
         )
         parts = a[(*batch, row, depth)], b[(*batch, depth, key)], values[(*batch, key, column)], score
-        style, anchor = Style.ATTENTION, expr.make(Form.ANCHOR, a.dtype, "attention", parts, (depth, key))
+        name = "nan_zeroing_attention" if op.zeroes_nan else "attention"
+        style, anchor = Style.ATTENTION, expr.make(Form.ANCHOR, a.dtype, name, parts, (depth, key))
     return Kernel(style, axes, (Store(element_of(target, index), anchor),))
 
 

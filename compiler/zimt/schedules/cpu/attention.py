@@ -52,7 +52,7 @@ class _Attention:
         self.depth, self.key = contracted_axes(kernel.anchor)
         self.queries, self.keys, self.values, score = kernel.anchor.args
         (self.score,) = rewrite([score], swap=_scaled_by_multiplying)
-        self.dtype = kernel.anchor.dtype
+        self.dtype, self.zeroes_nan = kernel.anchor.dtype, kernel.anchor.detail == "nan_zeroing_attention"
         self.lanes, self.width = _REGISTERS * host.b.target.lanes(self.dtype), panel_width(host.b.target, self.dtype)
         self.room = max(self.width, PADDING)  # between rows in scratch
 
@@ -110,7 +110,8 @@ class _Attention:
                 Matrix(start, by_feature, by_key), self.scores, self.sums, features.stop, block.count, queries, True
             )
         with b.loop(0, queries.count, self.lanes) as lane:
-            self._scale_sums(scope, lane, 1 / b.load(self.totals + lane, self.lanes))
+            total = b.load(self.totals + lane, self.lanes)
+            self._scale_sums(scope, lane, (total > 0).select(1 / total, 0) if self.zeroes_nan else 1 / total)
         results = Matrix(self.results, features.stop.round_up(PADDING))
         transpose(b, Matrix(self.sums, room), results, features.stop, queries.count)
         store_block(scope, self.kernel, (queries, features), results)
@@ -146,6 +147,10 @@ class _Attention:
             place = self.sums + lane + feature * self.room
             b.store(place, b.load(place, self.lanes) * factor)
 
+    def _as_factor(self, weight: Val) -> Val:
+        """Where NaN weights become 0, only the row's total keeps the NaN, and that zeroes the row at the end."""
+        return (weight > 0).select(weight, 0) if self.zeroes_nan else weight
+
     def _softmax_step(self, scope: Scope, block: Range, queries: Range, lane: Val) -> None:
         """Turns one vector's products into weights. A NaN score needs no care: its weight is NaN."""
         b, lanes = scope.b, self.lanes
@@ -170,10 +175,10 @@ class _Attention:
         with b.loop(0, block.count, carry=[total]) as row:
             place = self.scores + lane + row * self.room
             weight = math.exp_nonpositive(b.load(place, lanes) - shift)
-            b.store(place, weight)
+            b.store(place, self._as_factor(weight))
             total.value += weight
         decay = math.exp_nonpositive(old_peak - shift)
         b.store(self.peaks + lane, peak.value)
         b.store(self.totals + lane, b.load(self.totals + lane, lanes).fma(decay, total.value))
         with b.when(block.start > 0):
-            self._scale_sums(scope, lane, decay)
+            self._scale_sums(scope, lane, self._as_factor(decay))
