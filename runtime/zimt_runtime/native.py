@@ -19,7 +19,7 @@ def _open() -> tuple[Any, Any]:
     library = find_spec("zimt_runtime._native")
     if library is None or library.origin is None:
         raise ImportError("zimt's native runtime is not built; install the project with pip")
-    return ffi, ffi.dlopen(library.origin)
+    return ffi, ffi.dlopen(library.origin, ffi.RTLD_NODELETE)  # the pool's threads outlive the interpreter
 
 
 ffi, lib = _open()
