@@ -132,6 +132,7 @@ static int has_layout(const zimt_tensor *tensor, const zimt_port *port) {
         if (size <= 0) return size == 0;
         if (size == 1) continue;
         differs |= fastest < port->dense && stride_of(tensor, axis) != packed;
+        differs |= fastest == port->dense && port->exact && stride_of(tensor, axis) == packed;
         misaligned |= stride_of(tensor, axis);
         packed *= size;
     }

@@ -89,6 +89,7 @@ typedef struct zimt_port {
     const int64_t *order; /* the axes, slowest first */
     int64_t dense;        /* so many of the fastest axes are packed; the others may have any stride */
     int64_t written;
+    int64_t exact; /* refuse a tensor that is packed further, because other code is quicker for it */
 } zimt_port;
 
 typedef struct zimt_program {

@@ -46,9 +46,12 @@ class Executable:
         return self._kept[-1]
 
     def _ports(self, ports: Sequence[Port]) -> Any:
+        # A neighbour of a written input may come as a packed copy.
+        exact = not any(port.written for port in ports)
+
         def fields(port: Port) -> list[Any]:
             dtype = _KINDS.get(port.dtype.kind, lib.ZIMT_BFLOAT) + port.dtype.itemsize
-            return [dtype, len(port.sizes), self._new("int64_t[]", port.order), port.dense, port.written]
+            return [dtype, len(port.sizes), self._new("int64_t[]", port.order), port.dense, port.written, exact]
 
         return self._new("zimt_port[]", list(map(fields, ports)))
 

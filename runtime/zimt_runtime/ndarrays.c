@@ -41,6 +41,8 @@ static zimt_tensor input_of(const zimt_binding *binding, int64_t position, PyObj
         if ((uintptr_t)array->dtype->scalar_type == binding->scalar_types[position] &&
             array->dtype->byte_order != '>' && (!port->written || array->flags & NUMPY_WRITEABLE))
             return view_of(object, port);
+    } else if ((uintptr_t)Py_TYPE(object) == binding->scalar_types[position] && !port->written) {
+        return (zimt_tensor){.data = object + 1, .dtype = port->dtype}; /* a NumPy scalar's value follows its head */
     } else if (PyFloat_CheckExact(object)) {
         storage->real = PyFloat_AS_DOUBLE(object);
         return (zimt_tensor){.data = storage, .dtype = ZIMT_FLOAT + 8};
