@@ -315,6 +315,10 @@ class _FunctionPrinter:
         self.start(f"{stem}.end")
         self.lines += self.phis(op.results, *edges)
 
+    def print_return(self, op: Op) -> None:
+        self.lines.append("  ret void")
+        self.start(f"unreached{next(self.numbers)}")
+
     def print_for(self, op: Op, start: Val, stop: Val, step: Val, *initial: Val) -> None:
         enters = self.temporary(f"icmp slt {self.typed(start)}, {self.name(stop)}")
         self.loop(op, enters, [start, *initial], (stop, step))

@@ -16,7 +16,7 @@ Memory
     local table prefetch fence
 Control
     for while if                 their blocks take and yield the carried values
-    call call_pointer address
+    call call_pointer address return
 """
 
 from __future__ import annotations

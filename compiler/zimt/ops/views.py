@@ -225,6 +225,10 @@ def broadcast_to(x: Value, shape: Iterable[Dim]) -> Value:
     for size in target:
         known.require(size, ">=", 0, "a size is negative")
     x = reshape(x, (1,) * (len(target) - x.rank) + x.shape)
+    # A size such as n // 2 can be known to equal 1 without becoming a literal.
+    literal = tuple(1 if known.prove(size, "==", 1) else size for size in x.shape)
+    if literal != x.shape:
+        x = strided_slice(x, (0,) * x.rank, (1,) * x.rank, literal)
     return x if x.shape == tuple(map(known.resolve, target)) else emit(Broadcast(target), x)
 
 

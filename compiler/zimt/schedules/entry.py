@@ -67,6 +67,7 @@ class _Entry:
         self.scope = Scope(call, self.pointers, {})
         self.unchecked: list[Constraint] = self.known.residual()
         self.unsettled: list[tuple[Dim, Val, str, int | None]] = []  # a dim, its value, and whose axis it is
+        self.arenas: list[Val] = []  # that are in use
         self.sizes_only = True  # no kernel has run yet
         self._bind_inputs()
         self._steps(program.steps, outermost=True)
@@ -140,19 +141,23 @@ class _Entry:
         return ""
 
     def _expect(self, left: Val, relation: str, right: Val, texts: tuple[str, ...]) -> None:
+        """The code that follows relies on this, if only not to divide by zero, so a failure ends the call."""
         with self.b.when(_FAILS[relation](left, right)):
             self.call.fail(Check(texts, self.sizes_only), left, right)
+            for arena in self.arenas:
+                self.call.release(arena)
+            self.b.statement("return")
 
     # Steps
 
     def _steps(self, steps: Sequence[Step], outermost: bool = False) -> None:
-        arenas = []
+        outer = len(self.arenas)
         for step in steps:
             if outermost and not (isinstance(step, Bind) and step.source in self.program.inputs):
                 self._place_outputs()
             match step:
                 case Arena():
-                    arenas.append(self._allocate(step))
+                    self.arenas.append(self._allocate(step))
                 case Launch():
                     self._launch(step)
                 case Bind() if step.complaint:
@@ -165,8 +170,8 @@ class _Entry:
                     self._control(step)
         if outermost:
             self._place_outputs()
-        for arena in arenas:
-            self.call.release(arena)
+        while len(self.arenas) > outer:
+            self.call.release(self.arenas.pop())
 
     def _place_outputs(self) -> None:
         """As early as their sizes allow, so that a caller's wrong guess at them wastes no work."""
@@ -241,7 +246,8 @@ class _Entry:
             self.b.branch(holds, lambda: self._body(step, 0), lambda: self._body(step, 1))
             return
         going = Cell(holds)
-        with self.b.loop_while(going):
+        # The branch keeps the body's arithmetic from being lifted above the body's checks.
+        with self.b.loop_while(going), self.b.when(going.value, [going]):
             self._body(step, 0)
             going.value = self._scalar(step.condition).ne(0)
 
