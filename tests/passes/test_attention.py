@@ -14,7 +14,7 @@ ZEROED = "bad = IsNaN(p) weights = Where(bad, zero, p)"
 SCALE = np.float32(8**-0.25)
 
 
-def exported(guard=ZEROED):
+def exported(guard=ZEROED, scale=SCALE):
     """The scale is on both the queries and the keys, and the keys are transposed at rank 3."""
     text = f"""(float[b, 2, n, 8] q, float[b, 2, m, 8] k, float[b, 2, m, 5] v, float[b, 1, n, m] mask)
         => (float[b, 2, n, 5] y) {{
@@ -33,7 +33,7 @@ def exported(guard=ZEROED):
         {guard}
         y = MatMul(weights, v)
     }}"""
-    return graph_of(parse(text, rest=[-1], depth=[8], scale=SCALE, zero=np.float32(0), one=np.float32(1)))
+    return graph_of(parse(text, rest=[-1], depth=[8], scale=scale, zero=np.float32(0), one=np.float32(1)))
 
 
 def attentions(graph):
@@ -66,6 +66,14 @@ def attend(q, k, v, mask):
 )
 def test_only_the_guard_that_zeroes_nan_is_absorbed(guard, expected):
     assert [op.zeroes_nan for op in attentions(exported(guard))] == expected
+
+
+@pytest.mark.parametrize(("scale", "moves"), [(0.6, True), (-0.6, True), (3, False), (1e-20, False), (0, False)])
+def test_the_queries_take_the_scale_of_the_keys_if_they_keep_their_range(scale, moves):
+    before = exported(scale=np.float32(scale))
+    after = recognize_attention(simplify(before))
+    assert (after.outputs[0].operands[1].op.name != "mul") == moves
+    assert_near(interpret(after, operands(5, 9))[0], interpret(before, operands(5, 9))[0])
 
 
 @on_each_machine

@@ -1,7 +1,7 @@
 """Finds attention: a product, any elementwise score function, a softmax over the last axis, and a product."""
 
 from zimt.graph import Builder, Graph, Kind, Node, Value, emit
-from zimt.ops.elementwise import Elementwise, Select, not_equal
+from zimt.ops.elementwise import Elementwise, Select, mul, not_equal
 from zimt.ops.products import Attention, Matmul
 from zimt.ops.reductions import Reduce
 from zimt.ops.sources import constant, uniform_value
@@ -11,6 +11,7 @@ from zimt.passes.rewrite import Rules
 recognize_attention = Rules("recognize_attention")
 
 _MAX_SCORE_DEPTH = 16
+_LEAST_MOVED_SCALE = 1 / 256
 
 
 @recognize_attention.rule(Matmul)
@@ -22,7 +23,18 @@ def fuse_attention(node: Node) -> Value | None:
     if scores is None or product is None or product.dtype != values.dtype:
         return None
     score, extras = _score_function(scores, product)
-    return emit(Attention(score, zeroes_nan=guarded is not None), *product.operands, values, *extras)
+    return emit(
+        Attention(score, zeroes_nan=guarded is not None), *_with_unscaled_keys(*product.operands), values, *extras
+    )
+
+
+def _with_unscaled_keys(queries: Value, keys: Value) -> tuple[Value, Value]:
+    """Scaling the keys would copy their whole cache. The queries take a factor that cannot make them overflow."""
+    if keys.op == Elementwise("mul"):
+        for unscaled, factor in keys.operands, keys.operands[::-1]:
+            if (number := uniform_value(factor)) is not None and _LEAST_MOVED_SCALE <= abs(number) <= 1:
+                return mul(queries, constant(number)), unscaled
+    return queries, keys
 
 
 def _with_nan_zeroed(value: Value) -> Value | None:
