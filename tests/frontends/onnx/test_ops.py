@@ -229,3 +229,13 @@ def test_if_reads_the_enclosing_graphs():
     )
     truths = itertools.product(map(np.array, (False, True)), repeat=2)
     assert_matches_onnxruntime(model, *({"x": normal(4), "a": a, "b": b} for a, b in truths))
+
+
+@pytest.mark.parametrize("depth", [0, 1, 256, 257, 1101])
+def test_integer_products_are_exact_beyond_float32(depth):
+    rng = np.random.default_rng(depth)
+    a, b = (rng.integers(250, 256, shape, np.uint8) for shape in ((2, 7, depth), (depth, 19)))
+    zero_points = rng.integers(0, 2, 19, np.uint8)
+    text = f"(uint8[2, n, {depth}] a) => (int32[2, n, 19] y) {{ y = MatMulInteger(a, b, one, zero_points) }}"
+    run = load(parse(text, b=b, one=np.uint8(1), zero_points=zero_points))
+    assert_close(run({"a": a}), {"y": (a.astype(np.int32) - 1) @ (b.astype(np.int32) - zero_points)})

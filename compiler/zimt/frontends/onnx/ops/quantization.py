@@ -1,19 +1,23 @@
 """Linear quantization to 8- and 16-bit integers."""
 
+import functools
+
 from zimt.errors import ShapeError, UnsupportedError
 from zimt.frontends.onnx.arguments import scalar
 from zimt.frontends.onnx.model import dtype_of
 from zimt.frontends.onnx.registry import op
-from zimt.graph import Value
+from zimt.graph import Value, constraints
 from zimt.ops import elementwise as e
 from zimt.ops.arithmetic import clip
 from zimt.ops.indexing import take
 from zimt.ops.products import matmul
 from zimt.ops.reductions import reduce
 from zimt.ops.sources import iota
-from zimt.ops.views import broadcast_to, expand_dims, normalize_axis
+from zimt.ops.views import broadcast_to, expand_dims, narrow, normalize_axis
 from zimt.shapes import dtypes
 from zimt.shapes.dtypes import DType
+
+_EXACT_DEPTH = 256  # float32 sums this many products of centred bytes exactly: 256 * 255**2 < 2**24
 
 
 def _spread(parameter: Value, x: Value, axis: int, block_size: int) -> Value:
@@ -81,4 +85,17 @@ def quantize_dynamically(x: Value) -> list[Value]:
 def matmul_integer(a: Value, b: Value, a_zero_point: Value | None = None, b_zero_point: Value | None = None) -> Value:
     if a_zero_point and a_zero_point.rank == 1 and a.rank > 1:
         a_zero_point = expand_dims(a_zero_point, [1])  # one for each row
-    return matmul(_centered(a, a_zero_point), _centered(b, b_zero_point))
+    left, right = _centered(a, a_zero_point), _centered(b, b_zero_point)
+    if min(a.rank, b.rank) < 2:
+        return matmul(left, right)
+    constraints().require(left.shape[-1], "==", right.shape[-2], "the contracted sizes differ")
+    depth = left.shape[-1]
+    return _product_in_floats(left, right, depth) if isinstance(depth, int) and depth else matmul(left, right)
+
+
+def _product_in_floats(left: Value, right: Value, depth: int) -> Value:
+    """Only floats have a tiled matmul."""
+    left, right = e.cast(left, dtypes.f32), e.cast(right, dtypes.f32)
+    runs = [(start, min(_EXACT_DEPTH, depth - start)) for start in range(0, depth, _EXACT_DEPTH)]
+    parts = (matmul(narrow(left, -1, *run), narrow(right, -2, *run)) for run in runs)
+    return functools.reduce(e.add, (e.cast(part, dtypes.i32) for part in parts))
