@@ -1,5 +1,6 @@
 """The runtime's C half, opened through cffi. Its declarations are read from its own headers."""
 
+import os
 import re
 from functools import cache
 from importlib.util import find_spec
@@ -19,7 +20,7 @@ def _open() -> tuple[Any, Any]:
     library = find_spec("zimt_runtime._native")
     if library is None or library.origin is None:
         raise ImportError("zimt's native runtime is not built; install the project with pip")
-    return ffi, ffi.dlopen(library.origin, ffi.RTLD_NODELETE)  # the pool's threads outlive the interpreter
+    return ffi, ffi.dlopen(library.origin, os.RTLD_NODELETE)  # the pool's threads outlive the interpreter
 
 
 ffi, lib = _open()
