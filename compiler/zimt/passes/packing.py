@@ -3,13 +3,13 @@
 import math
 from collections.abc import Callable, Hashable
 
-import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from zimt.kernel import expr
-from zimt.kernel.expr import Buffer, Expr, Form
+from zimt.kernel.expr import Axis, Buffer, Form
 from zimt.kernel.fused import Kernel, Style
 from zimt.kernel.program import Program
+from zimt.ops.views import concrete
 from zimt.passes.stages import dense_buffer, element_of
 from zimt.shapes import TensorType
 from zimt.shapes.dim import atoms_of, slope, terms_of
@@ -25,7 +25,7 @@ def pack_weights(program: Program, panel_width: Callable[[DType], int]) -> Progr
     # One block, in the order of use, so that the prefetch past one matrix reaches the next.
     buffers = list(packed.values())
     packed.clear()
-    shapes = [(tuple(map(int, buffer.type.shape)), buffer.type.dtype) for buffer in buffers]  # type: ignore[arg-type]
+    shapes = [(concrete(buffer.type.shape), buffer.type.dtype) for buffer in buffers]
     for buffer, panels in zip(buffers, permanent_arrays(shapes), strict=True):
         assert buffer.data is not None
         _fill(panels, buffer.data)
@@ -39,10 +39,10 @@ def _with_packed_operand(kernel: Kernel, panel_width: Callable[[DType], int], pa
     if right.form is not Form.LOAD or right.detail.data is None:
         return kernel
     *batch, _, column = kernel.axes
-    (depth,) = atoms_of(product.dims[0])
+    (depth,) = (axis for axis in atoms_of(product.dims[0]) if isinstance(axis, Axis))
     batch = [axis for axis in batch if axis in right.leaves]
     axes = [*batch, depth, column]
-    shape = [axis.extent for axis in axes]  # type: ignore[attr-defined]
+    shape = [axis.extent for axis in axes]
     steps = [slope(right.dims[0], axis) for axis in axes]
     if not (all(isinstance(n, int) for n in (*shape, *steps)) and right.leaves <= set(axes) and math.prod(shape)):
         return kernel
@@ -57,11 +57,7 @@ def _with_packed_operand(kernel: Kernel, panel_width: Callable[[DType], int], pa
     faster = expr.make(
         Form.ANCHOR, product.dtype, "packed_matmul", (left, element_of(packed[key], index)), product.dims
     )
-
-    def swap(old: Expr) -> Expr:
-        return faster if old is product else old
-
-    return kernel.rewritten(swap=swap)
+    return kernel.rewritten(swap=lambda old: faster if old is product else old)
 
 
 def _fill(panels: Array, matrix: Array) -> None:
@@ -69,4 +65,4 @@ def _fill(panels: Array, matrix: Array) -> None:
     for number in range(panels.shape[-3]):
         part = matrix[..., number * width : (number + 1) * width]
         panels[..., number, :, : part.shape[-1]] = part
-        panels[..., number, :, part.shape[-1] :] = np.zeros((), panels.dtype)
+        panels[..., number, :, part.shape[-1] :] = 0

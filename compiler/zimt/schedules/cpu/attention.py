@@ -83,8 +83,8 @@ class _Attention:
             scope = unflattened(task.scope, self.batch, head)
             self._panel(scope, span(scope, self.query.extent).part(panel * self.room, self.room))
 
-    def _vector(self, b: Val, number: float) -> Val:
-        return b.builder.constant(number, Type(self.dtype, self.lanes))
+    def _vector(self, number: float) -> Val:
+        return self.task.scope.b.constant(number, Type(self.dtype, self.lanes))
 
     def _panel(self, scope: Scope, queries: Range) -> None:
         b, room = scope.b, self.room
@@ -94,10 +94,10 @@ class _Attention:
         )
         scope.hoist([self.score])
         with b.loop(0, queries.count, self.lanes) as lane:
-            b.store(self.peaks + lane, self._vector(lane, -np.inf))
+            b.store(self.peaks + lane, self._vector(-np.inf))
             b.store(self.totals + lane, b.splat(keys.stop.eq(0).to(self.dtype), self.lanes))  # no keys give zeros
             with b.loop(*features) as feature:
-                b.store(self.sums + lane + feature * room, self._vector(lane, 0))
+                b.store(self.sums + lane + feature * room, self._vector(0))
         with b.loop(*keys, self.key_block) as first:
             block = keys.part(first, self.key_block)
             key_rows = self._rows(scope, self.keys, self.depth, block)
@@ -158,17 +158,15 @@ class _Attention:
         scope.hoist([self.score])
         (product,) = (expr for expr in walk([self.score]) if expr.form is Form.PLACEHOLDER)
         old_peak = b.load(self.peaks + lane, lanes)
-        peak, total = Cell(old_peak), Cell(self._vector(lane, 0))
+        peak, total = Cell(old_peak), Cell(self._vector(0))
         with b.loop(0, block.count, carry=[peak]) as row:
             at, place = scope.at({self.key: block.start + row}), self.scores + lane + row * self.room
             at.known[product] = b.load(place, lanes)
             for mask, memory in self.masks.items():
-                per_query = self.query in mask.leaves
-                at.known[mask] = staged_value(
-                    at if per_query else self.task.scope,
-                    memory + (lane + row * self.room if per_query else row),
-                    mask.dtype,
-                )
+                if self.query in mask.leaves:
+                    at.known[mask] = staged_value(at, memory + lane + row * self.room, mask.dtype)
+                else:
+                    at.known[mask] = staged_value(self.task.scope, memory + row, mask.dtype)
             b.store(place, at.value(self.score))
             peak.value = peak.value.at_least(at.value(self.score))
         shift = peak.value.eq(-np.inf).select(0, peak.value)  # all masked so far: the weights are 0, not NaN
