@@ -44,3 +44,48 @@ def test_nothing_is_computed_from_sizes_that_failed_their_checks():
 def test_a_slice_of_one_row_broadcasts(part):
     assert_agrees(lambda x, y: x[part] + y, *((whole_numbers(2, 3), whole_numbers(n, 3)) for n in (5, 1, 0)))
     assert_agrees(lambda x, y: x[part] @ y, (whole_numbers(2, 3, 4), whole_numbers(5, 4, 2)))
+
+
+def test_a_reversed_run_is_regrouped():
+    def twice(x):
+        for _ in range(2):
+            x = x.reshape(-1)[::-1].reshape(x.shape).T
+        return x + 1
+
+    assert_agrees(twice, (whole_numbers(6, 6),), (whole_numbers(4, 9),))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, k: x / (k * (k * k - 1)),
+        lambda x, k: x * k**4,
+        lambda x, k: x * (k << 45),
+        lambda x, k: x + (k * 6364136223846793005 + 1) % 1000,
+        lambda x, k: x + k % 2**64 // 2**60,
+        lambda x, k: x + len(x) * k * k * k / 2,
+    ],
+)
+def test_python_ints_grow_past_64_bits(function):
+    assert_agrees(function, *((np.arange(5.0), k) for k in (2, -3, 3_000_000, -(2**40), 7)))
+
+
+def test_products_of_ints_that_fit_share_a_compilation():
+    calls = [(np.ones((n, 3)), k) for n, k in [(2, 3), (100_000, -70_000), (0, 0), (5, 1)]]
+    assert assert_agrees(lambda x, k: x + len(x) * k * k * 2 + k**3, *calls).compilations == 1
+
+
+def test_sizes_that_turn_out_equal_late_are_replaced_everywhere():
+    def while_simplifying(sizes, x):
+        pair = np.stack([x, x + 1], 1)
+        square = pair.reshape(len(sizes), 2, len(sizes)).copy()
+        square[:, :, ::2] += pair[:, :, ::2]
+        return square
+
+    def with_nothing_to_simplify(x, y):
+        return np.arange(y.shape[0]), np.pad(y, 1), y.shape[0], x @ y
+
+    assert_agrees(while_simplifying, *((np.ones(n), whole_numbers(n, n)) for n in (7, 12)))
+    args = whole_numbers(5, 6), whole_numbers(6, 7)
+    for ours, theirs in zip(zimt.jit(with_nothing_to_simplify)(*args), with_nothing_to_simplify(*args), strict=True):
+        np.testing.assert_array_equal(ours, theirs)

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from zimt.kernel.expr import Axis, Buffer, Expr, Form, Indirect, load, rewrite, walk
-from zimt.shapes import Dim, Symbol, exact_quotient, product, symbols_of
+from zimt.shapes import Dim, Symbol, exact_quotient, product, surely, symbols_of
 from zimt.shapes.dim import Atom, Substitution, atoms_of, leaves_of, map_atoms, slope
 from zimt.shapes.piecewise import Quotient
 from zimt.shapes.types import unflatten
@@ -166,7 +166,7 @@ class Kernel:
             for axis in self.axes:
                 step = slope(quotient.dividend, axis)
                 low = None if step is None else exact_quotient(quotient.divisor, step)
-                if low is None or low in (1, axis.extent) or (isinstance(low, int) and low < 0):
+                if low is None or low in (1, axis.extent) or not surely(low, ">=", 0):
                     continue
                 if exact_quotient(axis.extent, low) is not None:
                     yield axis, low

@@ -43,13 +43,16 @@ class Rules:
         return None
 
     def _may_change(self, node: Node) -> bool:
-        return node.op.kind is Kind.HOST or bool(self._rules[type(node.op)] or self._rules[node.op.name])
+        if node.op.kind is Kind.HOST or self._rules[type(node.op)] or self._rules[node.op.name]:
+            return True
+        return any(node.op.with_dims(value.graph.constraints.resolve) is not node.op for value in node.outputs)
 
     def __call__(self, graph: Graph, known: Constraints | None = None, override: Override | None = None) -> Graph:
         """`known` may tell more about the sizes than the graph's own constraints."""
         if not override and known in (None, graph.constraints) and not any(map(self._may_change, graph.nodes)):
             return graph
         with Builder.like(graph, self._rewrite, known) as builder:
+            resolve = builder.graph.constraints.resolve
             new = {
                 old: builder.input(old.type, old.name, graph.layouts.get(position))
                 for position, old in enumerate(graph.inputs)
@@ -61,4 +64,6 @@ class Rules:
                 chosen = override(node.output, new) if override and len(node.outputs) == 1 else None
                 results = [chosen] if chosen else builder.add(op, [new[old] for old in node.inputs])
                 new.update(zip(node.outputs, results, strict=True))
-            return builder.finish([new[old] for old in graph.outputs], graph.output_names)
+            rebuilt = builder.finish([new[old] for old in graph.outputs], graph.output_names)
+        # Inferring the types again can replace a symbol that the ops built so far still hold.
+        return rebuilt if rebuilt.constraints.resolve is resolve else self(rebuilt)

@@ -226,6 +226,7 @@ OPERATORS: dict[str, tuple[str, Callable[..., Value], Relation | None]] = {
     "ge": ("greater_equal", arithmetic.greater_equal, ">="),
 }
 _LARGEST_DIM_POWER = 4
+_LARGEST_DIM = (1 << 63) - 1
 
 
 def _binary(name: str, a: Any, b: Any) -> Any:
@@ -246,12 +247,35 @@ def _binary(name: str, a: Any, b: Any) -> Any:
             if formula is None:
                 return call(ufunc, a, b)
             return answer.pin_value() if isinstance(answer := formula(), Source) else answer
-        if left is not None and right is not None and (dim := _on_dims(name, function, left, right)) is not None:
-            return from_dim(dim)
-        if name in ("pow", "lshift") and float not in (python_type(a), python_type(b)) and _formula(function, (a, b)):
+        grows = name in ("pow", "lshift") and float not in (python_type(a), python_type(b))
+        if left is not None and right is not None:
+            if _formula(function, (a, b)) and _leaves_64_bits(name, left, right):
+                grows = True
+            elif (dim := _on_dims(name, function, left, right)) is not None:
+                return from_dim(dim)
+        if grows and _formula(function, (a, b)):
             # Python's ints grow past 64 bits, and a negative power of one is a float.
             return function(*(x.concrete() if isinstance(x, Number) else x for x in (a, b)))
         return compute(function, op, a, b, dtype=dtypes.f64 if name == "truediv" else None)
+
+
+def _leaves_64_bits(name: str, a: Dim, b: Dim) -> bool:
+    """At this call, guarded. The guard divides, since the product itself may wrap round."""
+    if any(isinstance(x, int) and abs(x) > _LARGEST_DIM for x in (a, b)):
+        return True
+    if name == "mul":
+        factors = [a, b]
+    elif name == "pow" and isinstance(b, int) and 2 <= b <= _LARGEST_DIM_POWER:
+        factors = [a] * b
+    elif name == "lshift" and isinstance(b, int):
+        factors = [a, 1 << b]
+    else:
+        return False
+    first, *others = sorted((dim_max(x, -x) for x in factors), key=lambda x: isinstance(x, int))
+    room: Dim = _LARGEST_DIM
+    for factor in others:
+        room //= dim_max(factor, 1)
+    return room != _LARGEST_DIM and not constraints().decide(first // dim_max(room, 1), "==", 0)
 
 
 def _on_dims(name: str, function: Callable[[Dim, Dim], Dim], a: Dim, b: Dim) -> Dim | None:
