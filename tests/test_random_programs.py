@@ -6,6 +6,7 @@ import random
 import numpy as np
 import pytest
 
+import zimt
 from compile_helpers import MACHINES, assert_near, compile_graph
 from zimt.frontends.numpy import trace_call
 from zimt.passes import fuse, grouping
@@ -83,6 +84,10 @@ class Program:
         sizes = self.rng.choice([sizes, shape[::-1]])
         return f"{x}.reshape({', '.join(sizes)})", sizes
 
+    def step_flat(self, x, shape, axis):
+        flat = self.rng.choice(["{}.ravel()[::-1]", "np.roll({}.ravel(), 1)", "{}.T.ravel()[::-1]"]).format(x)
+        return f"{flat}.reshape({', '.join(shape)}).T", shape[::-1]
+
     def step_slice(self, x, shape, axis):
         n = shape[axis]
         text, size = self.rng.choice([("::-1", n), ("1:", f"max({n} - 1, 0)"), ("::2", f"({n} + 1) // 2")])
@@ -113,12 +118,26 @@ class Program:
     def step_sort(self, x, shape, axis):
         return f"np.sort({x}, {axis})", shape
 
+    def pair(self, names, axis):
+        """The results of a body, which may swap, repeat or pass on what it is given."""
+        forms = ["{0}", "{0}", "np.ones_like({0})", "np.flip({0}, {2})", "np.tanh({0} - {1})", "{0} + 1"]
+        return ", ".join(self.rng.choice(forms).format(*self.rng.choices(names, k=2), axis) for _ in range(2))
+
+    def step_cond(self, x, shape, axis):
+        branches = ", ".join(f"lambda p, q: ({self.pair(['p', 'q', x], axis)})" for _ in range(2))
+        return f"np.subtract(*zimt.cond(sizes.sum() == a % 2, {branches}, {x}, {self.like(shape)}))", shape
+
+    def step_loop(self, x, shape, axis):
+        body = f"lambda s: (s[0] + 1, {self.pair(['s[1]', 's[2]', x], axis)})"
+        start = f"(np.int64(0), {x}, {self.like(shape)})"
+        return f"np.subtract(*zimt.while_loop(lambda s: s[0] < b % 4, {body}, {start})[1:])", shape
+
     def step_take(self, x, shape, axis):
         return f"np.take({x}, np.arange({shape[axis]}) // 2 - 1, {axis})", shape
 
 
 def function_of(program):
-    scope = {"np": np}
+    scope = {"np": np, "zimt": zimt}
     exec(program.source, scope)
     return scope["program"]
 

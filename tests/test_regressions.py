@@ -89,3 +89,8 @@ def test_sizes_that_turn_out_equal_late_are_replaced_everywhere():
     args = whole_numbers(5, 6), whole_numbers(6, 7)
     for ours, theirs in zip(zimt.jit(with_nothing_to_simplify)(*args), with_nothing_to_simplify(*args), strict=True):
         np.testing.assert_array_equal(ours, theirs)
+
+
+@pytest.mark.parametrize("part", [np.s_[: 2**64], np.s_[2**64 :], np.s_[2**70 : -(2**64) : -1]], ids=str)
+def test_slice_bounds_past_64_bits(part):
+    assert_agrees(lambda x: x[part] + 1, (whole_numbers(5),))

@@ -65,9 +65,14 @@ def _axes_used(entry: Any) -> int:
     return int(entry is not None and entry is not Ellipsis)
 
 
+def _within_reach(bound: Dim) -> Dim:
+    """Past any size, all bounds mean the same, and sums of this one still fit in 64 bits."""
+    return max(-(1 << 61), min(bound, 1 << 61)) if isinstance(bound, int) else bound
+
+
 def _bounds(entry: slice, size: Dim) -> tuple[Dim, int, Dim]:
     step = 1 if entry.step is None else operator.index(entry.step)
-    start, stop = (None if bound is None else as_dim(bound, -math.inf) for bound in (entry.start, entry.stop))
+    start, stop = (None if at is None else _within_reach(as_dim(at, -math.inf)) for at in (entry.start, entry.stop))
     if start is None and stop is None and step == 1:
         return 0, 1, size
     first, count = views.slice_bounds(size, start, stop, step)
