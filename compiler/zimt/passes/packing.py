@@ -1,6 +1,5 @@
 """Lays out each constant right-hand matrix the way the matmul tile reads it: in panels of whole tile rows."""
 
-import math
 from collections.abc import Callable, Hashable
 
 from numpy.lib.stride_tricks import as_strided
@@ -42,9 +41,9 @@ def _with_packed_operand(kernel: Kernel, panel_width: Callable[[DType], int], pa
     (depth,) = (axis for axis in atoms_of(product.dims[0]) if isinstance(axis, Axis))
     batch = [axis for axis in batch if axis in right.leaves]
     axes = [*batch, depth, column]
-    shape = [axis.extent for axis in axes]
-    steps = [slope(right.dims[0], axis) for axis in axes]
-    if not (all(isinstance(n, int) for n in (*shape, *steps)) and right.leaves <= set(axes) and math.prod(shape)):
+    shape = [axis.extent for axis in axes if isinstance(axis.extent, int)]
+    steps = [step for axis in axes if isinstance(step := slope(right.dims[0], axis), int)]
+    if not (len(shape) == len(steps) == len(axes) and right.leaves <= set(axes) and all(shape)):
         return kernel
     start, source, width = terms_of(right.dims[0]).get((), 0), right.detail.data, panel_width(right.dtype)
     key = (id(source), start, *shape, *steps)
