@@ -94,3 +94,17 @@ def test_sizes_that_turn_out_equal_late_are_replaced_everywhere():
 @pytest.mark.parametrize("part", [np.s_[: 2**64], np.s_[2**64 :], np.s_[2**70 : -(2**64) : -1]], ids=str)
 def test_slice_bounds_past_64_bits(part):
     assert_agrees(lambda x: x[part] + 1, (whole_numbers(5),))
+
+
+def test_sums_of_ints_past_64_bits_are_pythons():
+    jitted = assert_agrees(lambda x, k: x * ((k + k) % 7), *((np.ones(3), k) for k in (5, -9, 2**63 - 1, -(2**62) - 9)))
+    assert jitted.compilations == 3
+
+
+def test_a_bool_array_squared_is_int8():
+    assert_agrees(lambda x: x**2, (np.array([True, False]),))
+
+
+def test_a_shift_past_64_bits_is_refused():
+    with pytest.raises(zimt.ZimtError, match="does not fit 64 bits"):
+        zimt.jit(np.roll)(np.arange(5), 2**64)

@@ -3,12 +3,13 @@ from textwrap import dedent
 import numpy as np
 import pytest
 
-from compile_helpers import graph_of
+from compile_helpers import assert_near, compile_graph, graph_of
 from onnx_helpers import graph_of as onnx_graph
 from onnx_helpers import normal, parse
 from zimt.codegen.native import cpu_target
 from zimt.driver.pipeline import partition, plan
 from zimt.kernel.program import Arena
+from zimt.shapes.dim import slope
 
 
 def program_of(function, *types):
@@ -105,3 +106,13 @@ def test_a_shared_weight_is_packed_once():
     (weight,) = {buffer for launch in program.launches for buffer in launch.buffers if buffer.data is not None}
     assert [launch.kernel.anchor.detail for launch in program.launches] == ["packed_matmul"] * 2
     assert weight.data.ctypes.data % 64 == 0
+
+
+def test_groups_of_a_symbolic_size_need_no_division():
+    def group_norm(x):
+        return normalize(x.reshape(len(x), 8, -1)).reshape(x.shape)
+
+    (launch,) = program_of(group_norm, "f32[n, c, w]").launches
+    assert all(slope(x.dims[0], axis) is not None for x in launch.kernel.accesses for axis in launch.kernel.axes)
+    x = normal(3, 12, 6)
+    assert_near(compile_graph(graph_of(group_norm, "f32[n, c, w]"))(x)[0], group_norm(x))

@@ -78,5 +78,5 @@ def jit_function(function: Callable[..., Any], options: Options, static_argnames
 
     if not callable(function):
         raise ZimtError(f"jit takes a function, not {type(function).__name__}")
-    vars(jitted).update(compilations=0, kernels=[], __zimt_function__=function, __zimt_static__=tuple(static_argnames))
+    vars(jitted).update(compilations=0, kernels=[], __zimt_function__=function)
     return jitted

@@ -82,6 +82,10 @@ class Primitive:
         pairs = ((field, getattr(self, field.name)) for field in dataclasses.fields(self))
         return {field.name: value for field, value in pairs if value is not field.default}
 
+    @property
+    def has_symbols(self) -> bool:
+        return self.with_dims(lambda dim: 0) is not self
+
     def with_dims(self, replace: Replace) -> Self:
         """This op with `replace` applied to the symbolic dims in its attributes."""
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import reduce
 
+from zimt.errors import UnsupportedError
 from zimt.kernel import conversions, elementwise
 from zimt.kernel.abi import Call
 from zimt.kernel.builder import Cell, FunctionBuilder
@@ -86,6 +87,8 @@ class Scope:
 
         terms = []
         for monomial, coefficient in terms_of(dim).items():
+            if not -(1 << 63) <= coefficient < 1 << 63:
+                raise UnsupportedError(f"the size or position {dim} does not fit 64 bits")
             factors = sorted((self._atom(atom, every_lane) for atom in monomial), key=rate)
             terms.append(reduce(Val.__mul__, factors, self.b.constant(coefficient)))
         return sorted(terms, key=rate)

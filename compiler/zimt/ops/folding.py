@@ -21,11 +21,7 @@ def fold(node: Node) -> Value | None:
     """The rewriter that every front end builds with."""
     if isinstance(node.op, DimValue) and not any(isinstance(dim, SymDim) for dim in node.op.dims):
         return constant(node.op.reference())
-    if not node.inputs or node.op.kind is Kind.HOST or not node.output.type.is_static:
-        return None
-    symbolic_attributes: list[object] = []
-    node.op.with_dims(lambda dim: symbolic_attributes.append(dim) or dim)  # type: ignore[func-returns-value]
-    if symbolic_attributes:
+    if not node.inputs or node.op.kind is Kind.HOST or node.op.has_symbols or not node.output.type.is_static:
         return None
     try:
         return _fold_constants(node) or _fold_contents(node)

@@ -10,6 +10,8 @@ from zimt.ops.elementwise import Elementwise
 from zimt.ops.indexing import Gather
 from zimt.ops.products import Attention
 from zimt.ops.views import Broadcast, Reshape, Transpose
+from zimt.shapes.dim import atoms_of
+from zimt.shapes.piecewise import Quotient
 
 _MAX_DEPTH = 24  # of one stage's expression
 _MAX_FREE_COST = 6
@@ -46,7 +48,8 @@ def stored_values(graph: Graph) -> set[Value]:
         depth = 0
         if len(node.outputs) == 1 and kind is not Kind.SOURCE and (value := node.output) not in stored:
             shared = len(sites[value]) > 1 or _REPEATEDLY in sites[value]
-            if depths[value] >= _MAX_DEPTH or (shared and kind is not Kind.VIEW and value not in free):
+            divides = is_uneven_reshape(value) and node.inputs[0].producer is not None
+            if divides or depths[value] >= _MAX_DEPTH or (shared and kind is not Kind.VIEW and value not in free):
                 stored.add(value)
             else:
                 own = {_REPEATEDLY} if shared else sites[value] if kind is Kind.ELEMENTWISE else {node}
@@ -56,6 +59,14 @@ def stored_values(graph: Graph) -> set[Value]:
             sites[operand] |= {_REPEATEDLY} if _reads_repeatedly(node, position) else moved
             depths[operand] = max(depths[operand], depth)
     return stored
+
+
+def is_uneven_reshape(value: Value) -> bool:
+    """Whether it joins axes that only a run-time check shows to fit. Indexing through it would divide in each lane."""
+    if not isinstance(value.op, Reshape):
+        return False
+    before, after = value.operands[0].type.size, value.type.size
+    return before != after and any(isinstance(atom, Quotient) for atom in atoms_of(before))
 
 
 def _reads_repeatedly(node: Node, position: int) -> bool:

@@ -6,6 +6,7 @@ matmul, attention          batch axes, then one for the rows and one for the col
 """
 
 from collections.abc import Sequence
+from functools import partial
 
 from zimt.kernel.expr import Axis, Expr, walk
 from zimt.kernel.fused import Kernel, Style, joins, memory_order, new_axes
@@ -21,19 +22,21 @@ def order_loops(program: Program) -> Program:
     return program
 
 
-def _by_stride(kernel: Kernel) -> Kernel:
-    def contiguity(axis: Axis) -> tuple[int, int, bool, int]:
-        """A strided load can be transposed in tiles; a strided store cannot."""
-        if kernel.style is Style.REDUCE:
-            accesses = [access for access in kernel.accesses if access.leaves.issuperset(kernel.axes)]
-        else:
-            accesses = [store.place for store in kernel.stores]
-        steps = [slope(access.dims[0], axis) for access in accesses]
-        near = sum(step in range(2, MAX_SHUFFLED_STEP + 1) for step in steps)
-        return sum(step in (1, -1) for step in steps), near, not axis.inner, kernel.axes.index(axis)
+def _merit(kernel: Kernel, axis: Axis) -> tuple[int, int, bool, int]:
+    """Of vectors along the axis. A map goes by its stores, since it can transpose its loads in tiles."""
+    if kernel.style is Style.REDUCE:
+        accesses = [access for access in kernel.accesses if not access.leaves.isdisjoint(kernel.inner)]
+    else:
+        accesses = [store.place for store in kernel.stores]
+    steps = {access: slope(access.dims[0], axis) for access in accesses}
+    gathered = sum(step not in range(-1, MAX_SHUFFLED_STEP + 1) for step in steps.values())
+    streamed = sum(step in (1, -1) for access, step in steps.items() if access.leaves.issuperset(kernel.axes))
+    return -gathered, streamed, not axis.inner, kernel.axes.index(axis)
 
+
+def _by_stride(kernel: Kernel) -> Kernel:
     candidates = kernel.axes if kernel.style is Style.REDUCE else kernel.outer
-    fastest = max(candidates, key=contiguity, default=None)
+    fastest = max(candidates, key=partial(_merit, kernel), default=None)
     inner_last = fastest is not None and fastest.inner
     stored = memory_order(kernel.axes, kernel.stores[-1].offset)
     in_memory = stored if len(stored) == len(kernel.axes) and kernel.style is not Style.SCATTER else kernel.axes

@@ -16,6 +16,7 @@ from zimt.ops.reductions import Reduce, Scan, Sort
 from zimt.ops.sources import Constant, constant_array
 from zimt.ops.splices import Write
 from zimt.ops.views import invert, replaced, strided
+from zimt.passes.inlining import is_uneven_reshape
 from zimt.shapes import Shape, TensorType, dtypes
 from zimt.shapes.dim import atoms_of
 from zimt.shapes.types import dot, row_major_strides
@@ -96,6 +97,12 @@ class Stage:
         return [Operand(x.type, partial(self.read, x), partial(_describe, x, node)) for x in node.inputs]
 
     def copy(self, value: Value, target: Buffer, region: Write | None = None) -> Kernel:
+        is_row_major = region is None and target.strides == row_major_strides(value.shape)
+        if is_row_major and value not in self.buffers and is_uneven_reshape(value):
+            (source,) = value.operands
+            axes, index = _space(source.shape)
+            place = expr.load(target, dot(index, row_major_strides(source.shape)))
+            return Kernel(Style.MAP, axes, (Store(place, self.read(source, index)),))
         axes, index = _space(value.shape)
         place = element_of(target, strided(region.starts, region.steps, index) if region else index)
         return Kernel(Style.MAP, axes, (Store(place, self.read(value, index)),))

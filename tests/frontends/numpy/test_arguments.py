@@ -57,8 +57,8 @@ def test_numbers_are_run_time_values():
         return x * (1 - rate) ** 2 / math.sqrt(n) + float(n) + int(rate * 10) + abs(n - 9) + max(n, 4), n // 2, rate / n
 
     traced = trace_call(step, (floats(3), 0.5, 3), {})
-    assert not traced.graph.constraints.imposed
-    assert_same(execute(traced, floats(5), 0.25, 7), step(floats(5), 0.25, 7))
+    for n in 1, 4, 7, 9, 10, 2**40:
+        assert_same(execute(traced, floats(5), 0.25, n), step(floats(5), 0.25, n))
     assert traced.gather_inputs((floats(3), np.float64(0.5), 3), {}) is None
     assert traced.gather_inputs((floats(3), 0.5, True), {}) is None
 

@@ -17,7 +17,7 @@ from zimt.graph import Value, constraints
 from zimt.ops import arithmetic
 from zimt.ops import elementwise as e
 from zimt.ops.sources import constant, dim_value
-from zimt.shapes import Dim, SymDim, dim_max, dtypes, product
+from zimt.shapes import Dim, SymDim, dim_max, dtypes, product, symbols_of
 from zimt.shapes.dtypes import DType
 from zimt.shapes.proof import Relation
 
@@ -263,6 +263,10 @@ def _leaves_64_bits(name: str, a: Dim, b: Dim) -> bool:
     """At this call, guarded. The guard divides, since the product itself may wrap round."""
     if any(isinstance(x, int) and abs(x) > _LARGEST_DIM for x in (a, b)):
         return True
+    if name in ("add", "sub"):
+        # Sizes are far too small to overflow a sum, so only the terms with an int argument in them are asked.
+        terms = [x for x in (a, b) if isinstance(x, int) or any(leaf.high > 0 > leaf.low for leaf in symbols_of(x))]
+        return any(not constraints().decide(dim_max(x, -x) // (1 << 62), "==", 0) for x in terms)
     if name == "mul":
         factors = [a, b]
     elif name == "pow" and isinstance(b, int) and 2 <= b <= _LARGEST_DIM_POWER:

@@ -168,6 +168,8 @@ class Tracer(Variable, Symbolic):
 
 def _define_operator(name: str, ufunc: str, compares: bool = False) -> None:
     def forward(self: Tracer, other: Any) -> Any:
+        if name == "pow" and self.dtype == dtypes.boolean and isinstance(other, int | SymInt) and other == 2:
+            return call("square", self)  # as NumPy's operator does, which gives another dtype than its power
         return call(ufunc, self, other) if _is_operand(other) else NotImplemented
 
     def in_place(self: Tracer, other: Any) -> Any:

@@ -42,21 +42,22 @@ def _in_base(coefficients: Sequence[float], natural: bool) -> Sequence[float]:
 
 
 def _exponential(x: Val, natural: bool, nonpositive: bool = False) -> Val:
-    bias, limit = LAYOUTS[x.dtype].bias, exponent_limit(x.dtype) / (LOG2_E if natural else 1)
-    x = x.at_least(-limit)
+    layout, unit = LAYOUTS[x.dtype], 1 / LOG2_E if natural else 1
+    # Masked scores are this low. Their zero is chosen, because underflowing to it takes a slow microcode path.
+    vanishes = x < -(layout.bias + layout.fraction_bits + 1) * unit
     if fills_avx512_registers(x):
-        # No upper clamp: a polynomial of even degree stays positive, and scaling even a NaN by 2**inf gives inf.
+        # No clamp: a polynomial of even degree stays positive, and scaling even a NaN by 2**inf gives inf.
         n, index, r = _reduce(x, natural, steps=len(EXP_TABLE[x.dtype]))
         entry = lookup(EXP_TABLE[x.dtype], index, x)
         fraction = (entry * r).fma(polynomial(r, _in_base(EXP_STEP[x.dtype], natural)), entry)
-        return x.builder.per_register("scale", x.type, fraction, n)
-    series = 1, *_in_base(EXP[x.dtype], natural)
+        return vanishes.select(0, x.builder.per_register("scale", x.type, fraction, n))
+    x, series = vanishes.select(0, x), (1, *_in_base(EXP[x.dtype], natural))
     if nonpositive:
         # With no overflow to reach, one factor is enough: the polynomial carries the other.
-        _, biased, r = _reduce(x, natural, offset=bias + _HEADROOM)
-        return polynomial(r, [c / 2**_HEADROOM for c in series]) * power_of_two(biased, x.dtype)
-    _, twice_biased, r = _reduce(x.at_most(limit), natural, offset=2 * bias)
-    return scale_in_halves(polynomial(r, series), twice_biased)
+        _, biased, r = _reduce(x, natural, offset=layout.bias + _HEADROOM)
+        return vanishes.select(0, polynomial(r, [c / 2**_HEADROOM for c in series]) * power_of_two(biased, x.dtype))
+    _, twice_biased, r = _reduce(x.at_most(exponent_limit(x.dtype) * unit), natural, offset=2 * layout.bias)
+    return vanishes.select(0, scale_in_halves(polynomial(r, series), twice_biased))
 
 
 def exp(x: Val) -> Val:

@@ -93,7 +93,7 @@ class _Attention:
             scope.at({}), self.queries, self.depth, self.query, (depth, queries), Matrix(self.transposed_queries, room)
         )
         scope.hoist([self.score])
-        with b.loop(0, queries.count, self.lanes) as lane:
+        with b.loop(0, queries.length, self.lanes) as lane:
             b.store(self.peaks + lane, self._vector(-np.inf))
             b.store(self.totals + lane, b.splat(keys.stop.eq(0).to(self.dtype), self.lanes))  # no keys give zeros
             with b.loop(*features) as feature:
@@ -101,27 +101,27 @@ class _Attention:
         with b.loop(*keys, self.key_block) as first:
             block = keys.part(first, self.key_block)
             key_rows = self._rows(scope, self.keys, self.depth, block)
-            self._multiply(key_rows, self.transposed_queries, self.scores, block.count, depth.stop, queries, False)
+            self._multiply(key_rows, self.transposed_queries, self.scores, block.length, depth.stop, queries, False)
             self._stage_masks(scope, block, queries)
-            with b.loop(0, queries.count, self.lanes) as lane:
+            with b.loop(0, queries.length, self.lanes) as lane:
                 self._softmax_step(scope, block, queries, lane)
             start, by_key, by_feature = self._rows(scope, self.values, self.feature, block)
             self._multiply(
-                Matrix(start, by_feature, by_key), self.scores, self.sums, features.stop, block.count, queries, True
+                Matrix(start, by_feature, by_key), self.scores, self.sums, features.stop, block.length, queries, True
             )
-        with b.loop(0, queries.count, self.lanes) as lane:
+        with b.loop(0, queries.length, self.lanes) as lane:
             total = b.load(self.totals + lane, self.lanes)
             self._scale_sums(scope, lane, (total > 0).select(1 / total, 0) if self.zeroes_nan else 1 / total)
         results = Matrix(self.results, features.stop.round_up(PADDING))
-        transpose(b, Matrix(self.sums, room), results, features.stop, queries.count)
+        transpose(b, Matrix(self.sums, room), results, features.stop, queries.length)
         store_block(scope, self.kernel, (queries, features), results)
 
     def _multiply(
         self, left: Matrix, right: Val, result: Val, rows: Val, depth: Val, queries: Range, adding: bool
     ) -> None:
         b = right.builder
-        with b.loop(0, queries.count, self.width) as lane:
-            sizes = rows, depth, (queries.count - lane).at_most(self.width)
+        with b.loop(0, queries.length, self.width) as lane:
+            sizes = rows, depth, (queries.length - lane).at_most(self.width)
             accumulate = b.constant(adding, Type(dtypes.boolean))
             multiply(left, Matrix(right + lane, self.room), Matrix(result + lane, self.room), sizes, accumulate)
 
@@ -154,12 +154,12 @@ class _Attention:
     def _softmax_step(self, scope: Scope, block: Range, queries: Range, lane: Val) -> None:
         """Turns one vector's products into weights. A NaN score needs no care: its weight is NaN."""
         b, lanes = scope.b, self.lanes
-        scope = scope.along(self.query, queries.start + lane, lanes, b.first_lanes(queries.count - lane, lanes))
+        scope = scope.along(self.query, queries.start + lane, lanes, b.first_lanes(queries.length - lane, lanes))
         scope.hoist([self.score])
         (product,) = (expr for expr in walk([self.score]) if expr.form is Form.PLACEHOLDER)
         old_peak = b.load(self.peaks + lane, lanes)
         peak, total = Cell(old_peak), Cell(self._vector(0))
-        with b.loop(0, block.count, carry=[peak]) as row:
+        with b.loop(0, block.length, carry=[peak]) as row:
             at, place = scope.at({self.key: block.start + row}), self.scores + lane + row * self.room
             at.known[product] = b.load(place, lanes)
             for mask, memory in self.masks.items():
@@ -170,7 +170,7 @@ class _Attention:
             b.store(place, at.value(self.score))
             peak.value = peak.value.at_least(at.value(self.score))
         shift = peak.value.eq(-np.inf).select(0, peak.value)  # all masked so far: the weights are 0, not NaN
-        with b.loop(0, block.count, carry=[total]) as row:
+        with b.loop(0, block.length, carry=[total]) as row:
             place = self.scores + lane + row * self.room
             weight = math.exp_nonpositive(b.load(place, lanes) - shift)
             b.store(place, self._as_factor(weight))

@@ -187,7 +187,7 @@ class _Columns:
                 for reduction in sweep.reductions:
                     nothing = start_value(b, reduction, total_dtype(reduction), self.lanes)
                     b.store(self._running(reduction, chunk, column), nothing)
-        height = (self.columns.count <= self.lanes).select(_NARROW_BAND, _BAND)
+        height = (self.columns.length <= self.lanes).select(_NARROW_BAND, _BAND)
         cost = cost_of(varying(sweep.roots, self.axis), self.axis)
 
         def band(at: Scope) -> None:

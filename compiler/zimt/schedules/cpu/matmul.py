@@ -41,13 +41,14 @@ TASK_PRODUCTS = 1 << 18  # multiply-adds that repay handing a task to another th
 
 _BAND = 2 * TILE_ROWS
 _STAGED_BAND = 96  # whole tiles, and whole vectors when the left matrix is transposed
-_FEW_ROWS = 12
+_FEW_ROWS = 48
 _DOT_ROWS = 8
 # Rows, depth, and bytes of columns, of a task's block.
 _PACKED_BLOCK = 120, 512
 _STAGED_BLOCK = 1024, 1024, 512
 _BOTH_STAGED_BLOCK = 1024, 256, 2048  # wide, since the left matrix is staged again for each block
-_STREAMED_BLOCK = 16, 4096
+_STREAMED_BLOCK = 64, 2048
+_ONE_TILE_BLOCK = 16, 4096  # fewer and longer streams, when memory alone sets the pace
 _PACKING_ROWS = 32
 
 
@@ -109,9 +110,10 @@ class _Matmul:
         if self.packed:
             height, deep, wide = *map(b.index, _PACKED_BLOCK), b.index(self.width)
         else:
-            few = rows <= _FEW_ROWS
             most_rows, *staged = _STAGED_BLOCK if self.left_in_place else _BOTH_STAGED_BLOCK
-            deep, row_bytes = map(few.select, _STREAMED_BLOCK if self.may_stream else staged, staged)
+            deep, row_bytes = map(b.index, staged)
+            for most, block in ((_FEW_ROWS, _STREAMED_BLOCK), (4, _ONE_TILE_BLOCK)) if self.may_stream else ():
+                deep, row_bytes = map((rows <= most).select, block, (deep, row_bytes))
             height, wide = b.index(most_rows), row_bytes.unsigned_div(self.dtype.itemsize)
         # Narrower and then lower blocks, until each thread has some. Only the depth affects the bits.
         threads = self.host.call.threads()
@@ -156,7 +158,7 @@ class _Matmul:
         left = in_place(scope, self.left, self.row, self.depth, down.start, depth.start)
         right = in_place(scope, self.right, self.column, self.depth, across.start, depth.start)
         result = Matrix(task.memory(self.sums_offset, self.dtype), self.wide)
-        dot_products(left, right, result, (down.count, depth.stop, across.count))
+        dot_products(left, right, result, (down.length, depth.stop, across.length))
         store_block(scope, self.kernel, (down, across), result)
 
     def _block(self, task: Task, scope: Scope, down: Range, across: Range) -> None:
@@ -177,7 +179,7 @@ class _Matmul:
                         left,
                         right,
                         result._replace(start=result.start + (column - across.start)),
-                        (band.count, deep.count, across.part(column, self.width).count),
+                        (band.length, deep.length, across.part(column, self.width).length),
                         first > 0,
                         self._next_panel(right, deep, down, top) if self.packed else None,
                     )
@@ -205,7 +207,7 @@ class _Matmul:
         b = scope.b
         start = across.start
         if self.may_stream:
-            start = self._is_streamed(scope, start).select(start + (across.count & -self.width), start)
+            start = self._is_streamed(scope, start).select(start + (across.length & -self.width), start)
         rows = self.deep if is_transposed(self.right, self.depth, self.column) else _PACKING_ROWS
         with b.loop(*deep, rows) as first, b.loop(start, across.stop, self.width) as column:
             into = Matrix(self._staged_panel(task, across, column) + (first - deep.start) * self.width, self.width)
@@ -225,6 +227,6 @@ class _Matmul:
     def _next_panel(self, panel: Matrix, deep: Range, down: Range, top: Val) -> tuple[Val, Val]:
         """The tiles of this block each fetch their share of the next one, which follows it in memory."""
         row_bytes = self.width * self.dtype.itemsize
-        step = top.builder.index(row_bytes).parts(down.count.parts(TILE_ROWS).at_least(1)).at_most(MAX_PREFETCH_STEP)
+        step = top.builder.index(row_bytes).parts(down.length.parts(TILE_ROWS).at_least(1)).at_most(MAX_PREFETCH_STEP)
         fetched = (top - down.start).unsigned_div(TILE_ROWS) * step
-        return panel.start.bitcast(dtypes.u8) + deep.count * (fetched + row_bytes), step
+        return panel.start.bitcast(dtypes.u8) + deep.length * (fetched + row_bytes), step

@@ -57,14 +57,16 @@ def stage(scope: Scope, operand: Expr, rows: Axis, columns: Axis, block: tuple[R
     down, across = block
     loads = [expr for expr in varying([operand], columns) if expr.form is Form.LOAD]
     if is_transposed(operand, rows, columns):
-        transpose(b, in_place(scope, operand, columns, rows, across.start, down.start), into, across.count, down.count)
+        transpose(
+            b, in_place(scope, operand, columns, rows, across.start, down.start), into, across.length, down.length
+        )
     elif loads and all(is_transposed(load, rows, columns) for load in loads):
         strip = Matrix(b.local(into.start.dtype, PADDING * _STRIP), _STRIP)
         with b.loop(*across, PADDING) as column, b.loop(*down, _STRIP) as row:
             part = across.part(column, PADDING), down.part(row, _STRIP)
             _copy_rows(scope, operand, columns, rows, part, strip)
             corner = into.start + (row - down.start) * into.row_step + (column - across.start)
-            transpose(b, strip, into._replace(start=corner), part[0].count, part[1].count)
+            transpose(b, strip, into._replace(start=corner), part[0].length, part[1].length)
     else:
         _copy_rows(scope, operand, rows, columns, block, into)
 

@@ -29,7 +29,7 @@ class Range(NamedTuple):
     stop: Val
 
     @property
-    def count(self) -> Val:  # type: ignore[override]
+    def length(self) -> Val:
         return self.stop - self.start
 
     def part(self, start: Val, size: Operand) -> "Range":
@@ -138,7 +138,7 @@ def whole_vectors(
 ) -> Range | None:
     """Gives what is left. A range starts at a multiple of the lanes, and ends at one or with the axis."""
     ragged = exact_quotient(axis.extent, lanes) is None
-    end = within.start + (within.count & -lanes) if ragged else within.stop
+    end = within.start + (within.length & -lanes) if ragged else within.stop
     with scope.b.loop(within.start, end, lanes, carry) as position:
         body(scope.along(axis, position, lanes, None))
     return Range(end, within.stop) if ragged else None
