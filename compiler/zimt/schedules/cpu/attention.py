@@ -113,7 +113,7 @@ class _Attention:
             total = b.load(self.totals + lane, self.lanes)
             self._scale_sums(scope, lane, (total > 0).select(1 / total, 0) if self.zeroes_nan else 1 / total)
         results = Matrix(self.results, features.stop.round_up(PADDING))
-        transpose(b, Matrix(self.sums, room), results, features.stop, queries.length)
+        transpose(b, Matrix(self.sums, room), results, features.stop, queries.length, ahead=0)
         store_block(scope, self.kernel, (queries, features), results)
 
     def _multiply(

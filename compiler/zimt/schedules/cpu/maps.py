@@ -3,8 +3,10 @@
 from zimt.kernel.abi import Grid
 from zimt.kernel.expr import Axis, Expr, Form, walk
 from zimt.kernel.fused import Kernel
+from zimt.kernel.ir import INDEX, Type, Val
 from zimt.kernel.scope import Scope
-from zimt.schedules.cpu.staging import Matrix, is_transposed, stage, staged_value
+from zimt.kernel.target import CACHE_LINE
+from zimt.schedules.cpu.staging import PADDING, Matrix, in_place, is_transposed, staged_value, transpose
 from zimt.schedules.cpu.tasks import (
     COLUMN_MULTIPLE,
     Scratch,
@@ -31,9 +33,11 @@ from zimt.schedules.cpu.traffic import (
     store_all,
     streams,
 )
+from zimt.shapes.dtypes import boolean, i64
 
 _TILE_ROWS, _TILE_COLUMNS = 256, 128
-_ROWS_AHEAD = 2
+_ROWS_AHEAD = 4
+_STRIP_BYTES = 2 * CACHE_LINE
 _TILE_STEP = _TILE_COLUMNS + 16  # not a power of two, which would crowd a few cache sets
 
 
@@ -73,7 +77,7 @@ def _schedule_tiles(kernel: Kernel, host: Scope, row: Axis, transposed: list[Exp
     band = Axis.of("band", (row.extent + _TILE_ROWS - 1) // _TILE_ROWS, False)
     outer = [*(axis for axis in kernel.axes[:-1] if axis is not row), band]
     scratch, read_through = Scratch(host.b), streams(roots, kernel.axes)
-    offsets = [scratch.reserve(load.dtype, _TILE_ROWS * _TILE_STEP) for load in transposed]
+    offsets = [scratch.reserve(load.dtype, (_TILE_ROWS + PADDING) * _TILE_STEP) for load in transposed]
     grain = grain_for(cost_of(set(work) - set(transposed), column) + 4 * len(transposed))
     tall = host.dim(row.extent).at_most(_TILE_ROWS).at_least(1)
     grid = Grid(
@@ -84,11 +88,13 @@ def _schedule_tiles(kernel: Kernel, host: Scope, row: Axis, transposed: list[Exp
         b, scope = task.scope.b, unflattened(task.scope, outer, number)
         down = span(scope, row.extent).part(scope.bound[band] * _TILE_ROWS, _TILE_ROWS)
         tiles = {load: task.memory(offset, load.dtype) for load, offset in zip(transposed, offsets, strict=True)}
+        from_memory = b.constant(False, Type(boolean)) if large is None else task.get(large)
         scope.hoist(roots)
         with b.loop(*task.columns, _TILE_COLUMNS) as first:
             across = task.columns.part(first, _TILE_COLUMNS)
             for load, tile in tiles.items():
-                stage(scope.at({}), load, row, column, (down, across), Matrix(tile, _TILE_STEP))
+                source = in_place(scope, load, column, row, first, down.start)
+                _fill_tile(source, Matrix(tile, _TILE_STEP), across.length, down.length, from_memory)
             with b.loop(*down) as position:
                 line = scope.at({row: position})
                 line.hoist(roots)
@@ -104,6 +110,18 @@ def _schedule_tiles(kernel: Kernel, host: Scope, row: Axis, transposed: list[Exp
 
                 vector_loop(line, column, across, lanes, body, wide=widened(b.target, lanes, column, 0))
         finish_streaming(scope, task.maybe(large))
+
+
+def _fill_tile(source: Matrix, tile: Matrix, rows: Val, columns: Val, from_memory: Val) -> None:
+    """A source that is in cache is read in strips of whole lines. Hardware that prefetched along its rows
+    would run on into the lines of the next thread, and take them from that thread's cache."""
+    b, size = rows.builder, source.start.dtype.itemsize
+    width = from_memory.select(_TILE_ROWS, _STRIP_BYTES // size)
+    misaligned = (b.pure("address_bits", INDEX, source.start) & (CACHE_LINE - 1)).unsigned_div(size)
+    with b.loop(from_memory.select(0, -misaligned), columns, width) as edge:
+        start, stop = edge.at_least(0), (edge + width).at_most(columns)
+        strip, into = source._replace(start=source.start + start), tile._replace(start=tile.start + start * _TILE_STEP)
+        transpose(b, strip, into, rows, stop - start, ahead=from_memory.to(i64))
 
 
 def schedule_scatter(kernel: Kernel, host: Scope) -> None:

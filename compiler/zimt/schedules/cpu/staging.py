@@ -1,6 +1,7 @@
 """Copies a block of an operand into scratch memory, in the orientation that a kernel reads it."""
 
 from collections.abc import Mapping
+from itertools import accumulate
 from typing import NamedTuple
 
 from zimt.kernel.builder import FunctionBuilder
@@ -104,33 +105,35 @@ def _square_size(target: Target, dtype: DType) -> int:
     return min(PADDING, target.lanes(dtype))
 
 
-def transpose(b: FunctionBuilder, source: Matrix, into: Matrix, rows: Operand, columns: Operand) -> None:
-    """`into[c, r] = source[r, c]`. Both are contiguous along their rows."""
+def transpose(
+    b: FunctionBuilder, source: Matrix, into: Matrix, rows: Operand, columns: Operand, ahead: Operand = 1
+) -> None:
+    """`into[c, r] = source[r, c]`. Both are contiguous along their rows. `ahead` turns prefetching on."""
     dtype = memory_dtype(source.start.dtype)
     pointer = Type(dtype, pointer=True)
-    function = b.helper(f"transpose_{dtypes.NAMES[dtype]}", [pointer, INDEX, pointer, INDEX, INDEX, INDEX], _transpose)
-    b.call(function, source.start, source.row_step, into.start, into.row_step, rows, columns)
+    function = b.helper(f"transpose_{dtypes.NAMES[dtype]}", [pointer, INDEX, pointer, *[INDEX] * 4], _transpose)
+    b.call(function, *source[:2], *into[:2], rows, columns, ahead)
 
 
-def _transpose(
-    b: FunctionBuilder, source: Val, source_step: Val, into: Val, into_step: Val, rows: Val, columns: Val
-) -> None:
+def _transpose(b: FunctionBuilder, *params: Val) -> None:
+    source, source_step, into, into_step, rows, columns, ahead = params
     size = _square_size(b.target, source.dtype)
     with b.loop(0, rows, size) as row, b.loop(0, columns, size) as column:
-        mask = b.first_lanes(columns - column, size)
-        pointer, last = source + column + row * source_step, rows - row - 1
+        corner, last = source + row * source_step + column, rows - row - 1
 
-        def read(mask: Val | None) -> list[Val]:
+        def whole() -> list[Val]:
+            starts = list(accumulate([source_step] * (size - 1), Val.__add__, initial=corner))
+            with b.when(ahead.ne(0)):
+                for start in starts:
+                    b.prefetch(start + source_step * size, level=2)
+            return [b.load(start, size) for start in starts]
+
+        def ragged() -> list[Val]:
             """Past the last row, that row is read again."""
-            return [b.load(pointer + last.at_most(line) * source_step, size, mask) for line in range(size)]
+            mask = b.first_lanes(columns - column, size)
+            return [b.load(corner + last.at_most(line) * source_step, size, mask) for line in range(size)]
 
-        lines = (
-            read(mask)
-            if b.target.avx512
-            else b.branch(columns - column >= size, lambda: read(None), lambda: read(mask))
-        )
-        for line in range(size):
-            b.prefetch(pointer + source_step * size + last.at_most(line) * source_step, level=2)
+        lines = b.branch((columns - column).at_most(last + 1) >= size, whole, ragged)
         distance = size // 2
         while distance:  # swap the blocks off the diagonal, from the largest to single elements
             low = [lane + (size - distance) * bool(lane & distance) for lane in range(size)]
