@@ -30,7 +30,8 @@ from zimt.schedules.cpu.tasks import (
     vector_loop,
     widened,
 )
-from zimt.schedules.cpu.tiles import MAX_PREFETCH_STEP, TILE_ROWS, dot_products, multiply, panel_width
+from zimt.schedules.cpu.thin import dot_products, multiply_thin, scaled_rows
+from zimt.schedules.cpu.tiles import MAX_PREFETCH_STEP, TILE_ROWS, multiply, panel_width
 from zimt.schedules.cpu.traffic import (
     store_all,
 )
@@ -42,6 +43,8 @@ TASK_PRODUCTS = 1 << 18  # multiply-adds that repay handing a task to another th
 _BAND = 2 * TILE_ROWS
 _STAGED_BAND = 96  # whole tiles, and whole vectors when the left matrix is transposed
 _FEW_ROWS = 48
+_ONE_TILE_ROWS = 4
+_SUMMED_ROWS = 2
 _DOT_ROWS = 8
 # Rows, depth, and bytes of columns, of a task's block.
 _PACKED_BLOCK = 120, 512
@@ -112,12 +115,16 @@ class _Matmul:
         else:
             most_rows, *staged = _STAGED_BLOCK if self.left_in_place else _BOTH_STAGED_BLOCK
             deep, row_bytes = map(b.index, staged)
-            for most, block in ((_FEW_ROWS, _STREAMED_BLOCK), (4, _ONE_TILE_BLOCK)) if self.may_stream else ():
+            for most, block in (
+                ((_FEW_ROWS, _STREAMED_BLOCK), (_ONE_TILE_ROWS, _ONE_TILE_BLOCK)) if self.may_stream else ()
+            ):
                 deep, row_bytes = map((rows <= most).select, block, (deep, row_bytes))
             height, wide = b.index(most_rows), row_bytes.unsigned_div(self.dtype.itemsize)
         # Narrower and then lower blocks, until each thread has some. Only the depth affects the bits.
         threads = self.host.call.threads()
-        wanted = (threads * 4 - 3).parts((batch * rows.parts(height)).at_least(1))
+        wanted = (
+            (rows <= _ONE_TILE_ROWS).select(threads, threads * 4 - 3).parts((batch * rows.parts(height)).at_least(1))
+        )
         if not self.packed:
             wide = even_parts(columns, wide.at_most(columns.parts(wanted).at_least(self.width)), self.width)
         height = height.at_most(
@@ -147,18 +154,19 @@ class _Matmul:
             scope = unflattened(task.scope, self.batch, matrix)
             down = span(scope, self.row.extent).part(layer * height, height)
             block = task, scope, down, span(scope, self.column.extent).part(strip * self.wide, self.wide)
-            if self.may_dot:
-                few = scope.dim(self.row.extent) <= _DOT_ROWS
-                scope.b.branch(few, partial(self._dot_block, *block), partial(self._block, *block))
+            if self.may_dot or (self.may_stream and self.left_in_place):
+                few = scope.dim(self.row.extent) <= (_DOT_ROWS if self.may_dot else _SUMMED_ROWS)
+                scope.b.branch(few, partial(self._untiled_block, *block), partial(self._block, *block))
             else:
                 self._block(*block)
 
-    def _dot_block(self, task: Task, scope: Scope, down: Range, across: Range) -> None:
+    def _untiled_block(self, task: Task, scope: Scope, down: Range, across: Range) -> None:
         depth = span(scope, self.depth.extent)
         left = in_place(scope, self.left, self.row, self.depth, down.start, depth.start)
-        right = in_place(scope, self.right, self.column, self.depth, across.start, depth.start)
+        right = in_place(scope, self.right, self.depth, self.column, depth.start, across.start)
         result = Matrix(task.memory(self.sums_offset, self.dtype), self.wide)
-        dot_products(left, right, result, (down.length, depth.stop, across.length))
+        method = dot_products if self.may_dot else scaled_rows
+        multiply_thin(method, left, right, result, down.length, depth.stop, across.length)
         store_block(scope, self.kernel, (down, across), result)
 
     def _block(self, task: Task, scope: Scope, down: Range, across: Range) -> None:

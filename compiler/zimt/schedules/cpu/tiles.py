@@ -12,7 +12,6 @@ from zimt.shapes.dtypes import DType
 TILE_ROWS = 6
 _WIDE_HEIGHTS = (TILE_ROWS, 4, 2, 1)
 _NARROW_HEIGHTS = (8, 4, 1)  # for a panel that is not full, one vector at a time
-_DOT_COLUMNS = 4
 MAX_PREFETCH_STEP = 2 * CACHE_LINE
 
 
@@ -95,29 +94,3 @@ class _Multiply:
                 cell.value += b.load(place, lanes)
         for cell, place in zip(cells, places, strict=True):
             b.store(place, cell.value)
-
-
-def dot_products(left: Matrix, right: Matrix, result: Matrix, sizes: tuple[Operand, Operand, Operand]) -> None:
-    """`result = left @ right.T` for a few rows, with both matrices read where they lie, along the depth."""
-    b, pointer = result.start.builder, result.start.type
-    params = [pointer, INDEX, pointer, INDEX, pointer, INDEX, INDEX, INDEX, INDEX]
-    function = b.helper(f"dot_products_{dtypes.NAMES[pointer.dtype]}", params, _dot_products)
-    b.call(function, *left[:2], *right[:2], *result[:2], *sizes)
-
-
-def _dot_products(b: FunctionBuilder, *params: Val) -> None:
-    left, right, result = (Matrix(*params[at : at + 2]) for at in (0, 2, 4))
-    rows, depth, columns = params[6:]
-    type = Type(result.start.dtype, b.target.lanes(result.start.dtype))
-    with b.loop(0, columns, _DOT_COLUMNS) as column, b.loop(0, rows) as row:
-        lines = [right.start + (column + at).at_most(columns - 1) * right.row_step for at in range(_DOT_COLUMNS)]
-        sums = [Cell(b.constant(0, type)) for _ in lines]
-        whole = depth & -type.lanes
-        for start, stop in (0, whole), (whole, depth):
-            with b.loop(start, stop, type.lanes, sums) as along:
-                mask = b.first_lanes(depth - along, type.lanes) if stop is depth else None
-                factor = b.load(left.start + row * left.row_step + along, type.lanes, mask)
-                for line, total in zip(lines, sums, strict=True):
-                    total.value = factor.fma(b.load(line + along, type.lanes, mask), total.value)
-        for at, total in enumerate(sums):
-            b.store(result.start + row * result.row_step + column + at, b.reduce_lanes(total.value, Val.__add__))
