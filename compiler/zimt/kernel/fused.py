@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -42,6 +42,11 @@ class Store(NamedTuple):
         return self.place.dims[0]
 
 
+def roots_of(stores: Iterable[Store]) -> list[Expr]:
+    """What must be computed to make the stores: their values, and any indices that come from data."""
+    return [root for store in stores for root in (*store.place.children, store.value)]
+
+
 @dataclass(frozen=True)
 class Kernel:
     """A store is made once for each point of the axes that its offset depends on."""
@@ -61,7 +66,7 @@ class Kernel:
     @cached_property
     def exprs(self) -> list[Expr]:
         """All that the kernel computes, operands first."""
-        return walk(root for store in self.stores for root in (*store.place.children, store.value))
+        return walk(roots_of(self.stores))
 
     @cached_property
     def loads(self) -> list[Expr]:
@@ -109,13 +114,11 @@ class Kernel:
     def keeping(self, buffers: Container[Buffer]) -> Kernel:
         """Without its stores to other buffers. That may leave a plain map."""
         kept = Kernel(self.style, self.axes, tuple(store for store in self.stores if store.buffer in buffers))
-        if self.style is Style.SCATTER or any(expr.form in (Form.REDUCE, Form.ANCHOR) for expr in kept.exprs):
+        if self.style in (Style.MAP, Style.SCATTER) or any(
+            expr.form in (Form.REDUCE, Form.ANCHOR) for expr in kept.exprs
+        ):
             return kept
-        return (
-            kept
-            if self.style is Style.MAP
-            else Kernel(Style.REDUCE if self.inner else Style.MAP, self.axes, kept.stores)
-        )
+        return Kernel(Style.REDUCE if self.inner else Style.MAP, self.axes, kept.stores)
 
     def with_buffers(self, buffers: Mapping[Buffer, Buffer]) -> Kernel:
         return self.rewritten(swap=lambda old: load(buffers[old.detail], *old.dims) if old.form is Form.LOAD else old)

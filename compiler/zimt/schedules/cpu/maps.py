@@ -2,7 +2,7 @@
 
 from zimt.kernel.abi import Grid
 from zimt.kernel.expr import Axis, Expr, Form, walk
-from zimt.kernel.fused import Kernel
+from zimt.kernel.fused import Kernel, roots_of
 from zimt.kernel.ir import INDEX, Type, Val
 from zimt.kernel.scope import Scope
 from zimt.kernel.target import CACHE_LINE
@@ -15,7 +15,6 @@ from zimt.schedules.cpu.tasks import (
     lanes_for,
     launch,
     points,
-    roots_of,
     size_of,
     span,
     unflattened,

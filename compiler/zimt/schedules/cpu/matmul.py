@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from zimt.kernel.abi import Grid
-from zimt.kernel.fused import Kernel
+from zimt.kernel.fused import Kernel, roots_of
 from zimt.kernel.ir import Val
 from zimt.kernel.scope import Scope
 from zimt.schedules.cpu.staging import PADDING, Matrix, in_place, is_strided, is_transposed, stage
@@ -22,7 +22,6 @@ from zimt.schedules.cpu.tasks import (
     digits,
     lanes_for,
     launch,
-    roots_of,
     size_of,
     span,
     unflattened,

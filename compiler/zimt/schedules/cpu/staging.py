@@ -5,9 +5,8 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from zimt.kernel.builder import FunctionBuilder
-from zimt.kernel.conversions import memory_dtype
 from zimt.kernel.expr import Axis, Expr, Form
-from zimt.kernel.ir import INDEX, Operand, Type, Val
+from zimt.kernel.ir import INDEX, Operand, Val
 from zimt.kernel.scope import Scope
 from zimt.kernel.target import Target
 from zimt.schedules.cpu.tasks import Range, lanes_for, varying, vector_loop
@@ -109,9 +108,8 @@ def transpose(
     b: FunctionBuilder, source: Matrix, into: Matrix, rows: Operand, columns: Operand, ahead: Operand = 1
 ) -> None:
     """`into[c, r] = source[r, c]`. Both are contiguous along their rows. `ahead` turns prefetching on."""
-    dtype = memory_dtype(source.start.dtype)
-    pointer = Type(dtype, pointer=True)
-    function = b.helper(f"transpose_{dtypes.NAMES[dtype]}", [pointer, INDEX, pointer, *[INDEX] * 4], _transpose)
+    pointer = source.start.type
+    function = b.helper(f"transpose_{dtypes.NAMES[pointer.dtype]}", [pointer, INDEX, pointer, *[INDEX] * 4], _transpose)
     b.call(function, *source[:2], *into[:2], rows, columns, ahead)
 
 

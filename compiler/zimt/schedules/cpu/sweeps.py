@@ -12,10 +12,10 @@ from typing import NamedTuple
 from zimt.kernel import elementwise
 from zimt.kernel.builder import Cell, FunctionBuilder
 from zimt.kernel.expr import Expr, Form, constant, identity
-from zimt.kernel.fused import Kernel, Store
+from zimt.kernel.fused import Kernel, Store, roots_of
 from zimt.kernel.ir import Type, Val
 from zimt.kernel.scope import Scope
-from zimt.schedules.cpu.tasks import COLUMN_MULTIPLE, Range, roots_of
+from zimt.schedules.cpu.tasks import COLUMN_MULTIPLE, Range
 from zimt.shapes import dtypes
 from zimt.shapes.dtypes import DType
 

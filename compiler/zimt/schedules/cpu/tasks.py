@@ -9,7 +9,6 @@ from zimt.kernel.abi import WORDS, Call, Grid
 from zimt.kernel.builder import Cell, FunctionBuilder
 from zimt.kernel.conversions import memory_dtype
 from zimt.kernel.expr import Axis, Expr, Form, walk
-from zimt.kernel.fused import Store
 from zimt.kernel.ir import BYTES, INDEX, Operand, Val
 from zimt.kernel.scope import MAX_SHUFFLED_STEP, Scope
 from zimt.kernel.target import CACHE_LINE, Target
@@ -159,10 +158,6 @@ def vector_loop(
         rest = whole_vectors(scope, axis, within, wide or lanes, body, carry)
     if rest:
         any_vectors(scope, axis, rest, lanes, body, carry)
-
-
-def roots_of(stores: Iterable[Store]) -> list[Expr]:
-    return [root for store in stores for root in (*store.place.children, store.value)]
 
 
 def lanes_for(target: Target, exprs: Iterable[Expr], axis: Axis) -> int:
