@@ -5,12 +5,13 @@ import dataclasses
 import numpy as np
 import pytest
 
-from zimt.codegen.native import cpu_target, runs_here
+import zimt
 from zimt.driver.arrays import run_on_arrays
 from zimt.driver.options import Options
 from zimt.driver.pipeline import build, partition
 from zimt.frontends.numpy import trace_call, trace_types
 from zimt.graph import verify
+from zimt.kernel.target import cpu_target, runs_here
 from zimt.shapes import Constraints
 from zimt.shapes.parsing import parse_type
 
@@ -23,8 +24,9 @@ class NeonShaped(Options):
         return dataclasses.replace(cpu_target(), vector_bytes=16, registers=32)
 
 
-MACHINES = {"native": Options(), "neon-shaped": NeonShaped()}
-MACHINES |= {name: Options(cpu=name) for name in ("x86-64-v3",) if runs_here(cpu_target(name))}
+TARGET = zimt.jit.__kwdefaults__["target"]
+MACHINES = {"native": Options(TARGET), "neon-shaped": NeonShaped(TARGET)}
+MACHINES |= {name: Options(TARGET, name) for name in ("x86-64-v3",) if runs_here(cpu_target(name))}
 on_each_machine = pytest.mark.parametrize("options", MACHINES.values(), ids=MACHINES)
 
 

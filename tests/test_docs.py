@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from compile_helpers import graph_of
-from zimt.codegen.native import cpu_target
 from zimt.driver.pipeline import partition, plan
+from zimt.kernel.target import cpu_target
 
 ROOT = Path(__file__).parents[1]
 

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 from kernel_helpers import compile_elementwise, elementwise_module
-from zimt.codegen.native import assembly, cpu_target, runs_here
+from zimt.codegen.native import assembly
 from zimt.kernel.math import FUNCTIONS, exp_nonpositive
+from zimt.kernel.target import cpu_target, runs_here
 from zimt.shapes.dtypes import f32, f64
 
 UNDER_TEST = FUNCTIONS | {"exp_nonpositive": exp_nonpositive}

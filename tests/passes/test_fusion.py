@@ -6,9 +6,9 @@ import pytest
 from compile_helpers import assert_near, compile_graph, graph_of
 from onnx_helpers import graph_of as onnx_graph
 from onnx_helpers import normal, parse
-from zimt.codegen.native import cpu_target
 from zimt.driver.pipeline import partition, plan
 from zimt.kernel.program import Arena
+from zimt.kernel.target import cpu_target
 from zimt.shapes.dim import slope
 
 

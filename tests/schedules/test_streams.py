@@ -5,8 +5,9 @@ import pytest
 
 from compile_helpers import assert_near, compile_call, graph_of, on_each_machine
 from tracing_helpers import floats
-from zimt.codegen.native import assembly, cpu_target
+from zimt.codegen.native import assembly
 from zimt.driver.pipeline import partition, plan
+from zimt.kernel.target import cpu_target
 from zimt.schedules.cpu import columns, traffic
 from zimt.schedules.entry import lower
 

@@ -31,13 +31,13 @@ _KIND_COLUMN = {"f": 0, "i": 1, "u": 2, "b": 2}
 _FLOAT_INTRINSICS = {"abs": "fabs", "round": "roundeven"} | {n: n for n in ("sqrt", "fma", "floor", "ceil", "trunc")}
 
 
-def print_module(module: Module, target: Target) -> str:
+def print_module(module: Module, target: Target, tuned_for: str) -> str:
     globals_: dict[str, str] = {}
     functions = [_FunctionPrinter(target, globals_).print(function) for function in module.functions.values()]
-    attributes = f'nounwind "min-legal-vector-width"="{8 * target.vector_bytes}" "no-builtins"'
+    attributes = f'nounwind "min-legal-vector-width"="{8 * target.vector_bytes}" "no-builtins" "tune-cpu"="{tuned_for}"'
     return "\n".join(
         [
-            f'target triple = "{target.triple}"',
+            f'target triple = "{target.architecture}-unknown-linux-gnu"',
             *functions,
             *globals_.values(),
             f"attributes #0 = {{ {attributes} }}",

@@ -12,61 +12,30 @@ from typing import Any
 import llvmlite.binding as llvm
 
 from zimt.codegen.llvm import print_module
-from zimt.errors import ZimtError
 from zimt.kernel.ir import Module
-from zimt.kernel.target import Target
+from zimt.kernel.target import Target, cpu_target
 
-_AVX2 = frozenset({"avx2", "fma", "f16c"})
-_AVX512 = _AVX2 | {"avx512f", "avx512vl", "avx512bw", "avx512dq"}
-_X86_LEVELS = {"x86-64-v2": frozenset({"sse4.2"}), "x86-64-v3": _AVX2, "x86-64-v4": _AVX512}
 _library_numbers = itertools.count()
 
 
 @cache
-def _host_features() -> frozenset[str]:
-    return frozenset(name for name, present in llvm.get_host_cpu_features().items() if present)
-
-
-def _describe(triple: str, cpu: str, spelled: str, features: frozenset[str]) -> Target:
-    if not triple.startswith("x86"):
-        return Target(triple, cpu, spelled, vector_bytes=16, registers=32, converts_halves=True)
-    vector_bytes = 64 if features >= _AVX512 else 32 if features >= _AVX2 else 16
-    return Target(triple, cpu, spelled, vector_bytes, 32 if vector_bytes == 64 else 16, "f16c" in features)
-
-
-@cache
-def cpu_target(name: str = "native") -> Target:
-    """This machine's CPU, or a family of CPUs by name."""
-    if name == "native":
-        spelled = llvm.get_host_cpu_features().flatten()
-        return _describe(llvm.get_process_triple(), llvm.get_host_cpu_name(), spelled, _host_features())
-    if name == "aarch64":
-        return _describe("aarch64-unknown-linux-gnu", "generic", "+neon", frozenset())
-    if name not in _X86_LEVELS:
-        raise ZimtError(f"unknown cpu {name!r}; choose native, aarch64 or one of {', '.join(_X86_LEVELS)}")
-    return _describe("x86_64-unknown-linux-gnu", name, "", _X86_LEVELS[name])
-
-
-def runs_here(target: Target) -> bool:
-    return target.x86 == cpu_target().x86 and _X86_LEVELS.get(target.cpu, frozenset()) <= _host_features()
-
-
-@cache
-def _machine(target: Target) -> Any:
+def _machine(architecture: str, features: tuple[str, ...]) -> Any:
+    """The baseline CPU plus the features, so that the code needs no others."""
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    if target.x86 != cpu_target().x86:
+    if architecture != cpu_target().architecture:
         llvm.initialize_all_targets()
         llvm.initialize_all_asmprinters()
-    return llvm.Target.from_triple(target.triple).create_target_machine(
-        target.cpu, target.features, opt=2, reloc="pic", codemodel="small"
-    )
+    baseline, added = "x86-64" if architecture == "x86_64" else "generic", ",".join(f"+{name}" for name in features)
+    family = llvm.Target.from_triple(f"{architecture}-unknown-linux-gnu")
+    return family.create_target_machine(baseline, added, opt=2, reloc="pic", codemodel="small")
 
 
 @contextmanager
 def _parsed(module: Module, target: Target) -> Iterator[Any]:
     # Kernel IR arrives vectorised and hoisted, so LLVM's mid-level passes are skipped.
-    with llvm.create_context() as context, llvm.parse_assembly(print_module(module, target), context) as parsed:
+    text = print_module(module, target, llvm.get_host_cpu_name() if target.name == "native" else "generic")
+    with llvm.create_context() as context, llvm.parse_assembly(text, context) as parsed:
         parsed.verify()
         _switch_passes_off(True)
         try:
@@ -83,17 +52,18 @@ def _switch_passes_off(off: bool) -> None:
 
 def assembly(module: Module, target: Target) -> str:
     with _parsed(module, target) as parsed:
-        return str(_machine(target).emit_assembly(parsed))
+        return str(_machine(target.architecture, target.features).emit_assembly(parsed))
 
 
 def object_code(module: Module, target: Target) -> bytes:
     with _parsed(module, target) as parsed:
-        return bytes(_machine(target).emit_object(parsed))
+        return bytes(_machine(target.architecture, target.features).emit_object(parsed))
 
 
 @cache
 def _linker() -> Any:
-    _machine(cpu_target())
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
     return llvm.create_lljit_compiler()
 
 

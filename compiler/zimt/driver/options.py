@@ -2,9 +2,8 @@
 
 from dataclasses import dataclass
 
-from zimt.codegen.native import cpu_target, runs_here
 from zimt.errors import ZimtError
-from zimt.kernel.target import Target
+from zimt.kernel.target import Target, cpu_target, runs_here
 from zimt_runtime.native import lib
 
 
@@ -15,8 +14,8 @@ class Options:
     threads: int | None = None  # all that the process may use
 
     def __post_init__(self) -> None:
-        if self.target != "cpu":
-            raise ZimtError(f"target {self.target!r} is not available; this version compiles for 'cpu'")
+        if self.target not in ("cpu", "c"):
+            raise ZimtError(f"target {self.target!r} is not available; choose 'cpu' or 'c'")
         counted = hasattr(self.threads, "__index__") and self.threads in range(1, lib.ZIMT_MAX_THREADS + 1)
         if self.threads is not None and not counted:
             raise ZimtError(f"threads is {self.threads!r}, but must be an integer from 1 to {lib.ZIMT_MAX_THREADS}")

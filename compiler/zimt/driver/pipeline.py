@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 from zimt.codegen.native import LoadedCode, object_code
 from zimt.driver.options import Options
@@ -80,7 +81,16 @@ def build(program: Program, options: Options) -> Compiled:
     """The program is consumed: its weights are released as they are packed."""
     program = plan(program, options.machine)
     lowered = lower(program, options.machine)
-    code = LoadedCode(object_code(lowered.module, options.machine), ENTRY)
+    code: Any
+    if options.target == "c":
+        from zimt.codegen.c import print_module
+        from zimt.codegen.toolchain import shared_library
+        from zimt_runtime.library import SharedLibrary
+
+        code = SharedLibrary(shared_library(print_module(lowered.module, options.machine), options.machine))
+        code.address = code.address(ENTRY)
+    else:
+        code = LoadedCode(object_code(lowered.module, options.machine), ENTRY)
     signature = Signature(
         tuple(_port(program, buffer) for buffer in program.inputs),
         tuple(_port(program, buffer) for buffer in program.outputs),

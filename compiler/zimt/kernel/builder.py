@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import operator
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
@@ -53,6 +54,15 @@ class FunctionBuilder:
             builder = FunctionBuilder(self.module, self.target, name, params)
             build(builder, *builder.params)
         return self.module.functions[name]
+
+    def kernel_function(self, target: Target, params: Sequence[Type]) -> FunctionBuilder:
+        """A new function, named after the kernel that is being scheduled."""
+        stem, note = self.module.lowering
+        names = itertools.chain([stem], (f"{stem}_{number}" for number in itertools.count(1)))
+        name = next(name for name in names if name not in self.module.functions)
+        builder = FunctionBuilder(self.module, target, name, params)
+        builder.function.note = note
+        return builder
 
     # Pure values
 

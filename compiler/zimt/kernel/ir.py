@@ -202,11 +202,13 @@ class Function:
     body: Block
     exported: bool = False
     hot: bool = True  # worth the back end's time
+    note: str = ""  # for whoever reads the printed code; it may hold a user's text
 
 
 @dataclass
 class Module:
     functions: dict[str, Function] = field(default_factory=dict)
+    lowering: tuple[str, str] = ("task", "")  # the name and the note of the kernel that is being scheduled
 
     def __str__(self) -> str:
         from zimt.kernel.printer import format_function

@@ -1,20 +1,28 @@
 """What a schedule needs to know about a CPU."""
 
-from dataclasses import dataclass
+import os
+from dataclasses import dataclass, replace
+from functools import cache
 
+from zimt.errors import ZimtError
 from zimt.shapes.dtypes import DType
+from zimt_runtime.native import lib
 
 CACHE_LINE = 64
+
+_SSE4 = ("sse3", "ssse3", "sse4.1", "sse4.2", "popcnt")
+_AVX2 = (*_SSE4, "avx", "avx2", "fma", "f16c", "bmi", "bmi2", "lzcnt")
+_AVX512 = (*_AVX2, "avx512f", "avx512dq", "avx512cd", "avx512bw", "avx512vl")
+_EXTENSIONS = ("avx512vbmi", "avx512vnni", "avx512bf16", "avxvnni")
 
 
 @dataclass(frozen=True)
 class Target:
-    triple: str
-    cpu: str
-    features: str  # in LLVM's spelling
+    name: str
+    architecture: str
+    features: tuple[str, ...]  # all that the code may use beyond the architecture's baseline
     vector_bytes: int
     registers: int
-    converts_halves: bool  # float16 to and from float32, in hardware
 
     @property
     def avx512(self) -> bool:
@@ -22,7 +30,48 @@ class Target:
 
     @property
     def x86(self) -> bool:
-        return self.triple.startswith("x86")
+        return self.architecture == "x86_64"
+
+    @property
+    def converts_halves(self) -> bool:
+        """float16 to and from float32, in hardware."""
+        return not self.x86 or "f16c" in self.features
+
+    @property
+    def has_fma(self) -> bool:
+        return not self.x86 or "fma" in self.features
 
     def lanes(self, dtype: DType) -> int:
         return self.vector_bytes // dtype.itemsize
+
+
+_FAMILIES = {
+    target.name: target
+    for target in (
+        Target("x86-64-v4", "x86_64", _AVX512, vector_bytes=64, registers=32),
+        Target("x86-64-v3", "x86_64", _AVX2, vector_bytes=32, registers=16),
+        Target("x86-64-v2", "x86_64", _SSE4, vector_bytes=16, registers=16),
+        Target("aarch64", "aarch64", ("neon",), vector_bytes=16, registers=32),
+    )
+}
+
+
+@cache
+def _host_has(feature: str) -> bool:
+    return bool(lib.zimt_cpu_has(feature.encode()))
+
+
+def runs_here(target: Target) -> bool:
+    return target.architecture == os.uname().machine and all(map(_host_has, target.features))
+
+
+@cache
+def cpu_target(name: str = "native") -> Target:
+    """This machine's CPU, or a family of CPUs by name."""
+    if name in _FAMILIES:
+        return _FAMILIES[name]
+    if name != "native":
+        raise ZimtError(f"unknown cpu {name!r}; choose native or one of {', '.join(_FAMILIES)}")
+    for family in filter(runs_here, _FAMILIES.values()):
+        return replace(family, name=name, features=(*family.features, *filter(_host_has, _EXTENSIONS)))
+    raise ZimtError(f"this CPU is of none of the families that zimt compiles for: {', '.join(_FAMILIES)}")

@@ -214,7 +214,8 @@ class _Entry:
         """The host code of a kernel that is launched once stands in line."""
         kernel, self.sizes_only = launch.kernel, False
         number, uses = self.kernels[kernel]
-        symbols = kernel.symbols
+        symbols, name = kernel.symbols, f"{kernel.style.value}{number}"
+        self.b.module.lowering = name, f"Computes {', '.join(dict.fromkeys(launch.sources)) or 'a copy'}"
         arguments = [self.call.pointer, *self._pointers(launch.buffers), *(self.scope.bound[leaf] for leaf in symbols)]
 
         def schedule(b: FunctionBuilder, call: Val, *rest: Val) -> None:
@@ -225,7 +226,7 @@ class _Entry:
         if uses == 1:
             schedule(self.b, *arguments)
             return
-        function = self.b.helper(_name(kernel, number), [argument.type for argument in arguments], schedule)
+        function = self.b.helper(f"launch_{name}", [argument.type for argument in arguments], schedule)
         function.hot = False
         self.b.call(function, *arguments)
 
@@ -260,7 +261,3 @@ class _Entry:
         self._settle()
         self._steps(step.bodies[number])
         self.scope.bound = outer
-
-
-def _name(kernel: Kernel, number: int) -> str:
-    return f"{kernel.style.value}{number}"

@@ -91,8 +91,7 @@ class Task:
 @contextmanager
 def launch(host: Scope, grid: Grid) -> Iterator[Task]:
     """What is built inside goes to a task function, which the host then runs over the grid."""
-    name = f"task{len(host.b.module.functions)}"
-    b = FunctionBuilder(host.b.module, host.b.target, name, [WORDS, BYTES, INDEX, INDEX, INDEX, INDEX])
+    b = host.b.kernel_function(host.b.target, [WORDS, BYTES, INDEX, INDEX, INDEX, INDEX])
     arguments, scratch, *bounds = b.params
     passed: dict[Val, Val] = {}
     scope = Scope(Call(arguments, host.call.checks), {}, {})
