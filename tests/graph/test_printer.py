@@ -3,6 +3,8 @@ from textwrap import dedent
 import numpy as np
 
 from graph_helpers import build
+from zimt.graph import Origin, constraints, user_op
+from zimt.graph.printer import dump_graph
 from zimt.ops import elementwise as e
 from zimt.ops.control import as_dim, cond
 from zimt.ops.reductions import reduce
@@ -44,3 +46,27 @@ def test_bodies():
             otherwise = graph(%0: f32[n]):
               return %0
           return %2""")
+
+
+def test_the_exact_form_adds_what_compiling_reads():
+    weight = np.ones((65, 2), np.float32).T
+
+    def function(x):
+        with user_op(Origin("reshape", "model.py:3")):
+            constraints().require(x.shape[0], "<=", 512, "too long")
+            return [reshape(x, [4, -1]), constant(weight), constant([-0.0, np.nan, -np.nan, 0.1], np.float32)]
+
+    text, weights = dump_graph(build(function, "f32[n]"))
+    assert text == dedent("""\
+        zir 1
+        symbol(n, most=512, multiple_of=4)
+        imposed(n <= 512, reason='too long', origin='reshape at model.py:3')
+        imposed(n == 4*(n//4), reason='a reshape cannot change the number of elements', origin='reshape at model.py:3')
+        graph(%0: f32[n]):
+          %1: f32[4, n//4] = reshape(%0, shape=(4, n//4)) {op='reshape', at='model.py:3'}
+          %2: f32[2, 65] = constant(value=weights['w0']) {op='reshape', at='model.py:3'}
+          %3: f32[4] = constant(value=[-0.0, nan, bits(0xffc00000), 0.1]) {op='reshape', at='model.py:3'}
+          return %1, %2, %3
+        """)
+    assert list(weights) == ["w0"]
+    assert weights["w0"] is weight

@@ -2,6 +2,7 @@
 
 import dataclasses
 import enum
+import functools
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -75,7 +76,7 @@ class Primitive:
 
     @property
     def name(self) -> str:
-        return re.sub(r"(?<=.)(?=[A-Z])", "_", type(self).__name__).lower()
+        return op_name(type(self).__name__)
 
     def attributes(self) -> dict[str, Any]:
         """Those that differ from their defaults."""
@@ -96,6 +97,11 @@ class Primitive:
 
         changed = {name: new for name, old in vars(self).items() if (new := mapped(old)) is not old and new != old}
         return dataclasses.replace(self, **changed) if changed else self
+
+
+@functools.cache
+def op_name(class_name: str) -> str:
+    return re.sub(r"(?<=.)(?=[A-Z])", "_", class_name).lower()
 
 
 PRIMITIVES: list[type[Primitive]] = []

@@ -7,11 +7,11 @@ kept, and the entry function checks them.
 
 import copy
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
 from zimt.errors import ShapeError, UnsupportedError
-from zimt.shapes.dim import Dim, Substitution, Symbol, atoms_of, evaluate, slope, split_linear, symbols_of
+from zimt.shapes.dim import Dim, Substitution, Symbol, atoms_of, evaluate, interval, slope, split_linear, symbols_of
 from zimt.shapes.piecewise import PositivePart, Quotient
 from zimt.shapes.proof import NEGATION, Relation, prove, slack, surely
 
@@ -23,6 +23,7 @@ class Constraint:
     right: Dim
     reason: str  # what is wrong when it fails
     origin: str  # the user's op that imposes it
+    derived: bool = False  # it follows from the graph's ops, so graph text leaves it out
 
     def __str__(self) -> str:
         return f"{self.left} {self.relation} {self.right}"
@@ -36,6 +37,7 @@ class Constraints:
         self.imposed: list[Constraint] = []  # as stated, for messages
         self.unstretched: list[tuple[Dim, Dim]] = []  # pairs taken as equal, though the source lets either be 1
         self._kept: dict[tuple[Dim, bool, bool], Constraint] = {}
+        self._guards: list[Constraint] = []
         self._age: dict[str, int] = {}
         self._late: set[str] = set()
         self._replacements: dict[Symbol, Dim] = {}
@@ -56,8 +58,15 @@ class Constraints:
     def fresh(self, stem: str, low: float = 0) -> Dim:
         """A new symbol for an integer that depends on data."""
         name = next(name for n in range(len(self._late), 1 << 62) if (name := f"{stem}{n}") not in self._age)
+        return self.declare_from_data(name, low)
+
+    def declare_from_data(self, name: str, low: float = 0, high: float = math.inf) -> Dim:
         self._late.add(name)
-        return self.declare(name, low)
+        return self.declare(name, low, high)
+
+    def by_age(self, leaves: Iterable[Symbol]) -> list[Symbol]:
+        """In the order of their declarations. An equality replaces the youngest symbol that it can."""
+        return sorted(leaves, key=lambda x: (self._age.get(x.name, 0), x.name, x.low, x.high, x.divisor))
 
     def depends_on_data(self, *dims: Dim) -> bool:
         return any(leaf.name in self._late for leaf in symbols_of(*map(self.resolve, dims)))
@@ -98,6 +107,32 @@ class Constraints:
         self.imposed.append(constraint)
         self._assume(constraint)
 
+    def restore(self, fact: Constraint) -> None:
+        """Take up a fact of a saved graph, whose `imposed` list is saved with it."""
+        if self.conditional is not None:
+            self.conditional.append(fact)
+        elif self.prove(fact.left, fact.relation, fact.right) is False:
+            raise ShapeError(f"{fact.reason}: {self.resolve(fact.left)} and {self.resolve(fact.right)}")
+        else:
+            self._assume(fact)
+
+    def restore_divisor(self, size: Dim, divisor: int) -> None:
+        """Take up that a declared symbol is a multiple."""
+        size = self.resolve(size)
+        low, high = interval(size)
+        if math.isfinite(high) and high // divisor * divisor < low:
+            raise ShapeError(f"the size must be a multiple of {divisor}")
+        self._divide(size, divisor)
+
+    def guard(self, left: Dim, relation: Relation, right: Dim, reason: str) -> None:
+        """Have the entry function check a relation that no proof settles, and learn nothing from it."""
+        verdict = self.prove(left, relation, right)
+        if verdict is False and not self.conditional:  # a body's own requirement may be what fails
+            raise ShapeError(reason)
+        if not verdict:
+            fact = Constraint(left, relation, right, reason, self.origin, derived=True)
+            (self._guards if self.conditional is None else self.conditional).append(fact)
+
     def decide(self, left: Dim, relation: Relation, right: Dim) -> bool:
         """Answer a question that Python asks while tracing, and guard the answer."""
         answer = self.prove(left, relation, right)
@@ -128,8 +163,9 @@ class Constraints:
         return self.resolve(a)
 
     def residual(self) -> list[Constraint]:
-        """The facts that no symbol absorbed."""
-        return list(self._kept.values())
+        """The facts that no symbol absorbed, and then the guards."""
+        guards = (replace(fact, left=self.resolve(fact.left), right=self.resolve(fact.right)) for fact in self._guards)
+        return [*self._kept.values(), *dict.fromkeys(guards)]
 
     def _known_example(self, dim: Dim) -> int:
         value = self.example(dim)
@@ -171,8 +207,7 @@ class Constraints:
                 and surely(factor, "!=", 0)
             ):
                 return self._divide(atom.dividend, atom.divisor)
-        by_age = sorted(symbols_of(zero), key=lambda leaf: -self._age.get(leaf.name, 0))
-        for leaf in by_age:
+        for leaf in reversed(self.by_age(symbols_of(zero))):
             rate = slope(zero, leaf)
             if not isinstance(rate, int):
                 continue
