@@ -30,6 +30,13 @@ from zimt.shapes.dtypes import DType
 if TYPE_CHECKING:
     from zimt.kernel.builder import FunctionBuilder
 
+PURE_OPCODES = frozenset(
+    {"add", "sub", "mul", "div", "rem", "neg", "and", "or", "xor", "shl", "shr", "eq", "ne", "lt", "le", "select"}
+    | {"abs", "sqrt", "fma", "floor", "ceil", "trunc", "round", "convert", "bitcast", "splat", "shuffle", "extract"}
+    | {"mask_bits", "bits_mask", "from_half", "to_half", "scale", "lookup", "mantissa", "exponent"}
+    | {"offset", "address_bits"}
+)
+
 
 class Type(NamedTuple):
     dtype: DType  # of what it points to, for a pointer
