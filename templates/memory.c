@@ -68,6 +68,12 @@ static void trim_to(int64_t idle_bytes) {
     while (heap.count && heap.idle_bytes > idle_bytes) destroy(take_idle(0));
 }
 
+__attribute__((destructor)) static void drop_idle_blocks(void) {
+    lock_heap();
+    trim_to(0);
+    unlock_heap();
+}
+
 void *zimt_allocate(int64_t bytes) {
     if (bytes < 0 || bytes > INT64_MAX / 4) return NULL;
     lock_heap();

@@ -15,7 +15,7 @@
 
 #include "zimt_host.h"
 
-enum { LINE = 128, SPINS_PER_YIELD = 256, SPIN_NANOSECONDS = 500000, ACCEPTED = 1 };
+enum { LINE = 128, SPINS_PER_YIELD = 256, SPIN_NANOSECONDS = 500000, ACCEPTED = 1, STOP = 2 };
 
 /* A worker runs its own share from the front, which keeps its data in its cache from one kernel to the next.
  * Others help from the back, so that it is always the same few items that change hands. */
@@ -36,8 +36,9 @@ typedef struct {
 } loop;
 
 typedef struct {
-    _Alignas(LINE) atomic_uintptr_t mailbox; /* 0, an offered loop, or that loop plus ACCEPTED */
+    _Alignas(LINE) atomic_uintptr_t mailbox; /* 0, an offered loop, that loop plus ACCEPTED, or STOP */
     atomic_int asleep;
+    pthread_t thread;
     pthread_mutex_t lock;
     pthread_cond_t woken;
 } worker;
@@ -104,8 +105,7 @@ static uintptr_t await_offer(worker *self) {
 
 static void *serve(void *argument) {
     worker *self = argument;
-    for (;;) {
-        uintptr_t offer = await_offer(self);
+    for (uintptr_t offer; (offer = await_offer(self)) != STOP;) {
         if (!atomic_compare_exchange_strong(&self->mailbox, &offer, offer + ACCEPTED)) continue;
         work_on((const loop *)offer, self - pool);
         atomic_store_explicit(&self->mailbox, 0, memory_order_release);
@@ -118,23 +118,32 @@ static void grow_to(int64_t workers) {
     sigfillset(&all);
     pthread_mutex_lock(&growing);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    for (pthread_t thread; started < workers; started++) {
+    for (; started < workers; started++) {
         pthread_mutex_init(&pool[started].lock, NULL);
         pthread_cond_init(&pool[started].woken, NULL);
-        if (pthread_create(&thread, NULL, serve, &pool[started])) break;
-        pthread_detach(thread);
+        if (pthread_create(&pool[started].thread, NULL, serve, &pool[started])) break;
     }
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     pthread_mutex_unlock(&growing);
 }
 
-static void offer_to(worker *helper, const loop *job) {
+static int offer_to(worker *helper, uintptr_t offer) {
     uintptr_t empty = 0;
-    if (!atomic_compare_exchange_strong(&helper->mailbox, &empty, (uintptr_t)job) || !helper->asleep) return;
+    if (!atomic_compare_exchange_strong(&helper->mailbox, &empty, offer)) return 0;
+    if (!helper->asleep) return 1;
     pthread_mutex_lock(&helper->lock);
     helper->asleep = 0;
     pthread_mutex_unlock(&helper->lock);
     pthread_cond_signal(&helper->woken);
+    return 1;
+}
+
+/* A library's workers must be gone before its code is. */
+__attribute__((destructor)) static void stop_workers(void) {
+    for (worker *helper = pool + 1; helper < pool + started; helper++) {
+        while (!offer_to(helper, STOP)) sched_yield();
+        pthread_join(helper->thread, NULL);
+    }
 }
 
 static void withdraw_from(worker *helper, const loop *job) {
@@ -155,7 +164,7 @@ void zimt_parallel_for(void *user, int64_t workers, zimt_loop_body body, void *c
         shares[number].first = all.front;
     }
     const loop job = {body, closure, workers, shares};
-    for (int64_t number = 1; number < workers; number++) offer_to(&pool[number], &job);
+    for (int64_t number = 1; number < workers; number++) offer_to(&pool[number], (uintptr_t)&job);
     work_on(&job, 0);
     for (int64_t number = 1; number < workers; number++) withdraw_from(&pool[number], &job);
 }

@@ -9,9 +9,6 @@ enum { SCRATCH_ALIGNMENT = 128, TASKS_PER_THREAD = 32, ROWS_PER_TASK = 4 };
 
 typedef struct {
     zimt_call call;
-    const zimt_program *program;
-    const zimt_context *context;
-    zimt_tensor *outputs;
     char *allocated; /* for each output, whether this run allocated it */
     char *scratch;
     int64_t scratch_bytes;
@@ -39,12 +36,12 @@ static void fail(zimt_call *call, int64_t status, int64_t first, int64_t second)
 
 static int64_t failed(zimt_call *call) {
     run *self = (run *)call;
-    if (self->context->cancel && *self->context->cancel) fail(call, ZIMT_CANCELLED, 0, 0);
+    if (call->context->cancel && *call->context->cancel) fail(call, ZIMT_CANCELLED, 0, 0);
     return self->status != ZIMT_OK;
 }
 
 static void *allocate(zimt_call *call, int64_t bytes) {
-    const zimt_context *context = ((run *)call)->context;
+    const zimt_context *context = call->context;
     if (failed(call)) return NULL;
     void *memory = bytes < 0 ? NULL : context->allocate(context->user, bytes ? bytes : 1);
     if (!memory) fail(call, ZIMT_NO_MEMORY, bytes, 0);
@@ -52,14 +49,14 @@ static void *allocate(zimt_call *call, int64_t bytes) {
 }
 
 static void release(zimt_call *call, void *memory) {
-    const zimt_context *context = ((run *)call)->context;
+    const zimt_context *context = call->context;
     if (memory) context->release(context->user, memory);
 }
 
 static void *place_output(zimt_call *call, int64_t position, const int64_t *sizes) {
     run *self = (run *)call;
-    const zimt_port *port = &self->program->outputs[position];
-    zimt_tensor *output = &self->outputs[position];
+    const zimt_port *port = &call->program->outputs[position];
+    zimt_tensor *output = &call->outputs[position];
     if (output->data) {
         int same = output->dtype == port->dtype && output->rank == port->rank;
         for (int64_t axis = 0; same && axis < port->rank; axis++) same = output->sizes[axis] == sizes[axis];
@@ -99,7 +96,7 @@ static void launch(zimt_call *call, const zimt_grid *grid, const int64_t *argume
     int64_t cells = grid->rows * grid->columns;
     if (cells <= 0) return;
     int64_t scratch_stride = parts_of(grid->scratch_bytes, SCRATCH_ALIGNMENT) * SCRATCH_ALIGNMENT;
-    launched kernel = {grid, arguments, NULL, scratch_stride, .tasks = 1};
+    launched kernel = {grid, arguments, NULL, scratch_stride, .tasks = 1, .piece_width = 0};
     if (call->threads > 1 && cells >= 2 * grid->grain) {
         int64_t wanted = lesser(cells / grid->grain, call->threads * TASKS_PER_THREAD);
         kernel.piece_width = grid->rows >= ROWS_PER_TASK * wanted ? grid->columns : grid->column_multiple;
@@ -113,7 +110,7 @@ static void launch(zimt_call *call, const zimt_grid *grid, const int64_t *argume
     }
     if (failed(call)) return;
     kernel.scratch = self->scratch ? self->scratch : (char *)self;
-    if (workers > 1) self->context->parallel_for(self->context->user, workers, run_task, &kernel, kernel.tasks);
+    if (workers > 1) call->context->parallel_for(call->context->user, workers, run_task, &kernel, kernel.tasks);
     else grid->task(arguments, kernel.scratch, 0, grid->rows, 0, grid->columns);
 }
 
@@ -157,13 +154,14 @@ static void check_inputs(zimt_call *call, const zimt_program *program) {
     for (int64_t position = 0; position < program->input_count; position++) {
         const zimt_tensor *input = &call->inputs[position];
         const zimt_port *port = &program->inputs[position];
-        if (input->dtype != port->dtype || input->rank != port->rank || input->device != ZIMT_DEVICE_CPU)
+        int reachable = input->device == ZIMT_DEVICE_CPU || (input->device == ZIMT_DEVICE_CUDA && program->device);
+        if (input->dtype != port->dtype || input->rank != port->rank || !reachable)
             fail(call, ZIMT_WRONG_TYPE, position, 0);
         else if (!has_layout(input, port))
             fail(call, ZIMT_WRONG_LAYOUT, position, 0);
     }
     for (int64_t position = 0; position < program->input_count; position++) {
-        if (!program->inputs[position].written) continue;
+        if (!program->inputs[position].written || ((run *)call)->status != ZIMT_OK) continue;
         span written = span_of(&call->inputs[position]);
         for (int64_t other = 0; other < program->input_count; other++) {
             span bytes = span_of(&call->inputs[other]);
@@ -178,10 +176,8 @@ int64_t zimt_run(const zimt_program *program, const zimt_context *context, const
     char allocated[program->output_count + 1];
     memset(allocated, 0, sizeof allocated);
     run self = {
-        .call = {inputs, program->weights, context->threads, launch, allocate, release, place_output, fail, failed},
-        .program = program,
-        .context = context,
-        .outputs = outputs,
+        .call = {inputs, program->weights, context->threads, launch, allocate, release, place_output, fail, failed,
+                 program, context, outputs},
         .allocated = allocated,
     };
     if (program->abi_version != ZIMT_ABI_VERSION) fail(&self.call, ZIMT_WRONG_VERSION, program->abi_version, 0);

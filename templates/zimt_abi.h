@@ -1,6 +1,6 @@
 /* The interface between compiled programs and their hosts.
  *
- * Every field takes 8 bytes. A struct that starts with its own size may grow at the end.
+ * Every field takes 8 bytes. A struct that starts with its own size may grow at the end, and so may zimt_call.
  */
 #ifndef ZIMT_ABI_H
 #define ZIMT_ABI_H
@@ -12,7 +12,7 @@ enum { ZIMT_ABI_VERSION = 1, ZIMT_MAX_RANK = 32, ZIMT_MAX_THREADS = 256 };
 /* A dtype is its kind, plus its size in bytes. */
 enum { ZIMT_BOOL = 0x000, ZIMT_INT = 0x100, ZIMT_UINT = 0x200, ZIMT_FLOAT = 0x300, ZIMT_BFLOAT = 0x400 };
 
-enum { ZIMT_DEVICE_CPU = 0 };
+enum { ZIMT_DEVICE_CPU = 0, ZIMT_DEVICE_CUDA = 1 };
 
 enum {
     ZIMT_OK = 0,
@@ -23,6 +23,11 @@ enum {
     ZIMT_OVERLAP,      /* values: an input that the program writes, and one that may share its memory */
     ZIMT_NO_MEMORY,    /* values[0]: the bytes asked for */
     ZIMT_CANCELLED,
+    ZIMT_WRONG_CPU,     /* values[0]: the name of a feature that it lacks */
+    ZIMT_NO_WEIGHTS,    /* values[0]: errno */
+    ZIMT_WRONG_WEIGHTS, /* values: the file's bytes, and the expected number if the file is the right one, else 0 */
+    ZIMT_NO_DEVICE,     /* values: what is missing, and why */
+    ZIMT_DEVICE_FAULT,  /* values: the name of the device library's function that failed, and its reason */
     ZIMT_FIRST_CHECK = 64 /* plus the number of one of the program's own checks; values: what it compared */
 };
 
@@ -35,6 +40,7 @@ typedef struct zimt_tensor {
     int64_t device;
 } zimt_tensor;
 
+/* A value that is text is the address of a string that lasts. */
 typedef struct zimt_error {
     int64_t status;
     int64_t values[2];
@@ -52,9 +58,24 @@ typedef struct zimt_context {
     /* Runs body for each index below a 31-bit count. Bodies that run at once get different workers, below `workers`. */
     void (*parallel_for)(void *user, int64_t workers, zimt_loop_body body, void *closure, int64_t count);
     const volatile int64_t *cancel; /* may be NULL; a run stops at its next kernel once this is not 0 */
+    void *stream;                   /* the device's work goes on this; NULL is its default stream */
 } zimt_context;
 
+/* The GPU of a program, for hosts that keep their tensors on it. */
+typedef struct zimt_device zimt_device;
+struct zimt_device {
+    int64_t struct_size;
+    /* Frees an output, after the work that is on the stream now. */
+    void (*release)(zimt_device *device, void *memory, void *stream);
+    /* Later work on `waiting` starts after the work that is on `stream` now. */
+    int64_t (*order)(zimt_device *device, void *waiting, void *stream, zimt_error *error);
+    /* Copies to the host, and returns once the stream has come so far. */
+    int64_t (*read)(zimt_device *device, void *host, const void *memory, int64_t bytes, void *stream,
+                    zimt_error *error);
+};
+
 typedef struct zimt_call zimt_call;
+typedef struct zimt_program zimt_program;
 
 /* Works on a rectangle of a kernel's grid, with scratch memory that no other thread uses meanwhile. */
 typedef void (*zimt_task)(const int64_t *arguments, void *scratch, int64_t first_row, int64_t end_row,
@@ -80,6 +101,9 @@ struct zimt_call {
     void *(*place_output)(zimt_call *call, int64_t position, const int64_t *sizes);
     void (*fail)(zimt_call *call, int64_t status, int64_t first, int64_t second);
     int64_t (*failed)(zimt_call *call);
+    const zimt_program *program;
+    const zimt_context *context;
+    zimt_tensor *outputs;
 };
 
 /* An input or an output. */
@@ -92,7 +116,7 @@ typedef struct zimt_port {
     int64_t exact; /* refuse a tensor that is packed further, because other code is quicker for it */
 } zimt_port;
 
-typedef struct zimt_program {
+struct zimt_program {
     int64_t struct_size;
     int64_t abi_version;
     void (*entry)(zimt_call *call);
@@ -101,15 +125,25 @@ typedef struct zimt_program {
     const zimt_port *inputs;
     int64_t output_count;
     const zimt_port *outputs;
-} zimt_program;
+    zimt_device *device; /* NULL on the CPU */
+};
 
-/* The built-in allocator and thread pool. With 0 threads, as many as the process may use. */
-void zimt_context_init(zimt_context *context, int64_t threads);
+/* An input or an output of an export, as its user knows it. */
+typedef struct zimt_description {
+    const char *name; /* UTF-8 */
+    int64_t dtype;
+    int64_t rank;
+    const int64_t *sizes;          /* -1 for one that varies */
+    const char *const *size_texts; /* such as "batch", "past + seq" and "64" */
+} zimt_description;
 
-/* Each output's `sizes` has room for its rank. One whose `data` is NULL is allocated from the context, which
- * the caller then releases it to; any other must have the right sizes. Outputs are dense, in their
- * ports' order. `error` may be NULL. */
-int64_t zimt_run(const zimt_program *program, const zimt_context *context, const zimt_tensor *inputs,
-                 zimt_tensor *outputs, zimt_error *error);
+typedef struct zimt_signature {
+    int64_t struct_size;
+    const char *id; /* ties a library to its manifest */
+    int64_t input_count;
+    const zimt_description *inputs;
+    int64_t output_count;
+    const zimt_description *outputs;
+} zimt_signature;
 
 #endif

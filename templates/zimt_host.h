@@ -1,4 +1,4 @@
-/* What a process holds once: the allocator and the thread pool behind the default context. */
+/* The runtime: the allocator and the thread pool, which a process holds once, and running a program. */
 #ifndef ZIMT_HOST_H
 #define ZIMT_HOST_H
 
@@ -11,5 +11,14 @@ int64_t zimt_idle_bytes(void);
 int64_t zimt_cpu_has(const char *feature);
 int64_t zimt_usable_cpus(void);
 void zimt_parallel_for(void *user, int64_t workers, zimt_loop_body body, void *closure, int64_t count);
+
+/* The built-in allocator and thread pool. With 0 threads, as many as the process may use. */
+void zimt_context_init(zimt_context *context, int64_t threads);
+
+/* Each output's `sizes` has room for its rank. One whose `data` is NULL is allocated from the context, which
+ * the caller then releases it to; any other must have the right sizes. Outputs are dense, in their
+ * ports' order. `error` may be NULL. */
+int64_t zimt_run(const zimt_program *program, const zimt_context *context, const zimt_tensor *inputs,
+                 zimt_tensor *outputs, zimt_error *error);
 
 #endif

@@ -32,7 +32,7 @@ on_each_machine = pytest.mark.parametrize("options", MACHINES.values(), ids=MACH
 
 def compile_graph(graph, options=MACHINES["native"]):
     verify(graph)
-    executable = build(partition(graph), options).executable
+    executable = build(partition(graph), options).load(options)
     return lambda *inputs: run_on_arrays(executable, inputs)
 
 

@@ -3,7 +3,8 @@
 import cffi
 import numpy as np
 
-from zimt.codegen.native import LoadedCode, object_code
+from zimt.codegen.linker import LoadedCode
+from zimt.codegen.native import object_code
 from zimt.kernel.builder import FunctionBuilder
 from zimt.kernel.ir import INDEX, Module, Type
 

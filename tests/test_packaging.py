@@ -1,6 +1,7 @@
 """Installs zimt as its users do, and runs it away from the checkout."""
 
 import os
+import re
 import shutil
 import site
 import subprocess
@@ -14,7 +15,10 @@ from pathlib import Path
 
 import pytest
 
+import zimt
+
 PACKAGES = {"compiler/zimt": "zimt", "runtime/zimt_runtime": "zimt_runtime", "templates": "zimt_templates"}
+RUNTIME_PROJECT = ("runtime/pyproject.toml", "runtime/setup.py", "runtime/MANIFEST.in", "runtime/templates")
 
 
 def run(*command, cwd):
@@ -31,8 +35,8 @@ def source(pytestconfig, tmp_path_factory):
     for folder in PACKAGES:
         products = shutil.ignore_patterns("__pycache__", "*.so", "*.egg-info")
         shutil.copytree(pytestconfig.rootpath / folder, copy / folder, ignore=products)
-    for file in ("pyproject.toml", "README.md", ".gitignore"):
-        shutil.copy(pytestconfig.rootpath / file, copy)
+    for file in ("pyproject.toml", "setup.py", "README.md", ".gitignore", *RUNTIME_PROJECT):
+        shutil.copy(pytestconfig.rootpath / file, copy / file, follow_symlinks=False)
     return copy
 
 
@@ -72,3 +76,17 @@ def test_install_from_a_git_url(source, tmp_path):
     for step in (["init"], ["add", "."], ["commit", "--message", "Add the sources"]):
         run(*git, *step, cwd=source)
     assert "sizes match NumPy" in install_and_run_demo(f"git+{source.as_uri()}", tmp_path)
+
+
+def test_the_runtime_alone_serves_an_export_with_numpy_and_cffi(source, tmp_path):
+    run(sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path, source / "runtime", cwd=tmp_path)
+    with zipfile.ZipFile(*tmp_path.glob("*.whl")) as archive:
+        archive.extractall(tmp_path / "packages")
+    (metadata,) = (tmp_path / "packages").glob("zimt_runtime-*/METADATA")
+    assert re.findall(r"Requires-Dist: (\w+)", metadata.read_text()) == ["numpy", "cffi"]
+    for pattern in "numpy", "numpy.libs", "_cffi_backend*":
+        for path in Path(sysconfig.get_path("purelib")).glob(pattern):
+            (tmp_path / "packages" / path.name).symlink_to(path)
+    zimt.compile(lambda x: x.sum(), inputs=["f32[n]"]).export(tmp_path / "out", target="cpu")
+    script = "import zimt_runtime; print(zimt_runtime.load('../out')([1.5, 2]))"
+    assert run(sys.executable, "-S", "-c", script, cwd=tmp_path / "packages") == "3.5\n"

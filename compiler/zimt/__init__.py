@@ -50,10 +50,8 @@ def compile(
     """
     from zimt.driver.model import CompiledModel
     from zimt.driver.options import Options
-    from zimt.driver.sources import open_source
 
-    options = Options(target, cpu, threads)
-    return CompiledModel(open_source(source, inputs), options, shapes or {})
+    return CompiledModel(source, inputs, Options(target, cpu, threads), shapes or {})
 
 
 def __getattr__(name: str) -> Any:

@@ -27,3 +27,11 @@ class OverlapError(InputError):
 class OutOfMemoryError(ZimtError, MemoryError):
     def __str__(self) -> str:
         return f"could not allocate {self.args[0]:,} bytes"
+
+
+class ExportError(ZimtError):
+    """An export cannot be written, or is damaged, or cannot run on this machine."""
+
+
+class DeviceError(ZimtError):
+    """There is no GPU to run on, or its driver reported a fault."""

@@ -1,34 +1,40 @@
 """A compiled entry function, called on NumPy arrays."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from zimt_runtime.errors import InputError, MismatchError, OutOfMemoryError, OverlapError, ZimtError
 from zimt_runtime.memory import adopt, allocator
 from zimt_runtime.native import default_context, ffi, lib
-from zimt_runtime.signature import Array, Port, Signature
+from zimt_runtime.signature import Array, Port, Signature, dtype_code
 
 Inputs: TypeAlias = tuple[Any, ...]
 Outputs: TypeAlias = tuple[Array, ...]
 
-_KINDS = {"b": lib.ZIMT_BOOL, "i": lib.ZIMT_INT, "u": lib.ZIMT_UINT, "f": lib.ZIMT_FLOAT}
+
+class Code(NamedTuple):
+    """The parts of a zimt_program that loaded code supplies, and what keeps them valid."""
+
+    entry: Any
+    weights: Any
+    owner: object
+    device: Any = ffi.NULL
 
 
 class Executable:
     """`run` takes any sizes. `repeat` is its shortcut for a call whose results have the last call's shapes."""
 
-    def __init__(
-        self, entry: int, signature: Signature, weights: Sequence[Array], threads: int | None, code: object
-    ) -> None:
+    def __init__(self, code: Code, signature: Signature, threads: int | None) -> None:
         self.signature = signature
-        self._kept: list[object] = [code, tuple(weights)]
+        self._kept: list[object] = [code]
         program = {
             "struct_size": ffi.sizeof("zimt_program"),
             "abi_version": lib.ZIMT_ABI_VERSION,
-            "entry": ffi.cast("void *", entry),
-            "weights": self._new("void *[]", [ffi.cast("void *", weight.ctypes.data) for weight in weights]),
+            "entry": ffi.cast("void *", code.entry),
+            "weights": code.weights,
+            "device": code.device,
             "input_count": len(signature.inputs),
             "inputs": self._ports(signature.inputs),
             "output_count": len(signature.outputs),
@@ -50,8 +56,8 @@ class Executable:
         exact = not any(port.written for port in ports)
 
         def fields(port: Port) -> list[Any]:
-            dtype = _KINDS.get(port.dtype.kind, lib.ZIMT_BFLOAT) + port.dtype.itemsize
-            return [dtype, len(port.sizes), self._new("int64_t[]", port.order), port.dense, port.written, exact]
+            order = self._new("int64_t[]", port.order)
+            return [dtype_code(port.dtype), len(port.sizes), order, port.dense, port.written, exact]
 
         return self._new("zimt_port[]", list(map(fields, ports)))
 
@@ -82,6 +88,12 @@ class Executable:
             port = self.signature.inputs[values[0]]
             return MismatchError(f"{port.name}: this code takes an aligned {port} array in its own memory order")
         return ZimtError(f"the run ended with status {status}")
+
+
+def require_threads(threads: Any) -> None:
+    counted = hasattr(threads, "__index__") and threads in range(1, lib.ZIMT_MAX_THREADS + 1)
+    if threads is not None and not counted:
+        raise ZimtError(f"threads is {threads!r}, but must be an integer from 1 to {lib.ZIMT_MAX_THREADS}")
 
 
 def _repeater(binding: Any, last: Outputs) -> Callable[[Inputs], Outputs | None]:

@@ -1,12 +1,30 @@
 """What a compiled program takes and gives, and what its checks mean. Plain data."""
 
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
 
+from zimt_runtime.errors import ZimtError
+from zimt_runtime.native import lib
+
 Array: TypeAlias = npt.NDArray[Any]
+
+_KINDS = {"b": lib.ZIMT_BOOL, "i": lib.ZIMT_INT, "u": lib.ZIMT_UINT, "f": lib.ZIMT_FLOAT}
+
+
+def dtype_code(dtype: np.dtype[Any]) -> int:
+    return int(_KINDS.get(dtype.kind, lib.ZIMT_BFLOAT) + dtype.itemsize)
+
+
+def dtype_named(name: str) -> np.dtype[Any]:
+    if name == "bfloat16":
+        try:
+            import ml_dtypes  # noqa: F401  (it teaches NumPy the name)
+        except ImportError:
+            raise ZimtError("NumPy has no bfloat16 of its own: pip install ml_dtypes") from None
+    return np.dtype(name)
 
 
 @dataclass(frozen=True)
@@ -39,3 +57,20 @@ class Signature:
     outputs: tuple[Port, ...]
     checks: tuple[Check, ...]
     sizes_depend_on_data: bool
+
+    def as_json(self) -> dict[str, Any]:
+        def ports(listed: tuple[Port, ...]) -> list[dict[str, Any]]:
+            return [vars(port) | {"dtype": port.dtype.name} for port in listed]
+
+        checks = list(map(vars, self.checks))
+        return vars(self) | {"inputs": ports(self.inputs), "outputs": ports(self.outputs), "checks": checks}
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> Self:
+        def port(x: dict[str, Any]) -> Port:
+            sizes, order = tuple(x["sizes"]), tuple(x["order"])
+            return Port(x["name"], dtype_named(x["dtype"]), sizes, order, x["dense"], x["written"])
+
+        inputs, outputs = (tuple(map(port, fields[side])) for side in ("inputs", "outputs"))
+        checks = tuple(Check(tuple(check["texts"]), check["on_sizes"]) for check in fields["checks"])
+        return cls(inputs, outputs, checks, fields["sizes_depend_on_data"])

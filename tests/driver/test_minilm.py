@@ -5,6 +5,7 @@ import onnxruntime
 import pytest
 
 import zimt
+from export_helpers import build_host, run, write_cases
 from zimt.errors import ModelFileError
 from zimt.frontends.hub import download
 
@@ -76,3 +77,13 @@ def test_a_token_id_out_of_range(model):
     feed["input_ids"][0, 3] = VOCABULARY + 7
     with pytest.raises(zimt.ZimtError, match=r"^input_ids: .*index 30529 is out of range .* 30522"):
         model.run(feed)
+
+
+@pytest.mark.parametrize("sanitizers", ["address,undefined,float-cast-overflow", "thread"])
+def test_a_c_program_runs_it_cleanly_from_several_threads(model, session, tmp_path, sanitizers):
+    model.export(tmp_path / "out", target="c")
+    feeds = [feed_of(lengths, max(lengths)) for lengths in ([1], [7, 3], [19])]
+    cases = write_cases(tmp_path, [(feed.values(), session.run(None, feed)[0]) for feed in feeds])
+    host = build_host(tmp_path / "out", f"-fsanitize={sanitizers}", "-fno-sanitize-recover=all")
+    # ThreadSanitizer needs the address space that it expects.
+    assert run("setarch", "-R", host, tmp_path / "out/model.weights", *cases).endswith(" parallel\n")

@@ -11,7 +11,7 @@ import zimt
 from onnx_helpers import parse
 from process_helpers import in_fresh_process
 from tracing_helpers import assert_same, floats
-from zimt.driver import pipeline
+from zimt.codegen import linker
 from zimt_runtime.memory import allocator
 from zimt_runtime.native import lib
 
@@ -74,13 +74,13 @@ def test_a_failed_allocation_raises_and_the_function_still_works(function, size)
 @pytest.fixture
 def loaded(monkeypatch):
     """The machine code that was loaded during the test, and is still alive."""
-    alive, load = weakref.WeakSet(), pipeline.LoadedCode
+    alive, load = weakref.WeakSet(), linker.LoadedCode
 
     def watched(*args):
         alive.add(code := load(*args))
         return code
 
-    monkeypatch.setattr(pipeline, "LoadedCode", watched)
+    monkeypatch.setattr(linker, "LoadedCode", watched)
     return alive
 
 

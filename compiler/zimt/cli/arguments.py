@@ -5,6 +5,8 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 
 PEERS = ("onnxruntime", "openvino")
+_TARGETS = ("cpu", "c")
+_MODEL_HELP = "an .onnx or .zir file, or hf://OWNER/REPO/FILE"
 
 
 def make_parser() -> ArgumentParser:
@@ -16,9 +18,14 @@ def make_parser() -> ArgumentParser:
 
     add_threads(command("demo", "Compile a NumPy transformer block, and race it against NumPy."))
 
-    run = command("run", "Compile a model, run it once and show its outputs.")
+    run = command("run", "Run a model or an export once, and show its outputs.")
     _add_model(run)
     run.add_argument("-o", "--output", type=_npz_path, metavar="FILE.npz", help="save the outputs")
+
+    _add_export(command("compile", "Export a model as libraries with a C header, or as source."))
+
+    cache = command("cache", "Show the cache of compiled code, or clear it.")
+    cache.add_argument("action", nargs="?", choices=("show", "clear"), default="show")
 
     bench = command("bench", "Time a model, alone or against other engines.")
     _add_model(bench)
@@ -33,12 +40,30 @@ def make_parser() -> ArgumentParser:
     return parser
 
 
+def _add_export(parser: ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help=_MODEL_HELP)
+    parser.add_argument("-o", "--output", type=Path, required=True, metavar="DIR", help="the folder to write")
+    parser.add_argument("--target", choices=_TARGETS, default="cpu", help="c also writes the sources (default: cpu)")
+    parser.add_argument(
+        "--cpu", default="native", metavar="NAME,...", help="native, aarch64, or any of x86-64-v2, x86-64-v3, x86-64-v4"
+    )
+    parser.add_argument(
+        "--shape",
+        type=_by_dim(_size_or_bounds),
+        action="extend",
+        default=[],
+        metavar="DIM=SIZE|LEAST:MOST,...",
+        help="fix or bound dims; the start of a dim's name is enough",
+    )
+    parser.add_argument("--name", default="model", metavar="PREFIX", help="of the C functions (default: %(default)s)")
+
+
 def _add_model(parser: ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="a file, or hf://OWNER/REPO/FILE")
+    parser.add_argument("model", metavar="MODEL", help=_MODEL_HELP)
     parser.add_argument("inputs", nargs="*", default=[], metavar="INPUT", help="FILE.npz, FILE.npy or NAME=FILE.npy")
     parser.add_argument(
         "--shape",
-        type=_sizes,
+        type=_by_dim(_at_least(0)),
         action="extend",
         metavar="DIM=SIZE,...",
         help="sizes for random inputs; the start of a dim's name is enough",
@@ -75,11 +100,19 @@ def _at_least(least: int) -> Callable[[str], int]:
     return whole_number
 
 
-def _sizes(text: str) -> list[tuple[str, int]]:
-    pairs = [item.rpartition("=") for item in text.split(",")]
-    if not all(name.strip() for name, _, _ in pairs):
-        raise ArgumentTypeError(f"{text!r} is not of the form batch=8,seq=128")
-    return [(name.strip(), _at_least(0)(size)) for name, _, size in pairs]
+def _by_dim(read: Callable[[str], object]) -> Callable[[str], list[tuple[str, object]]]:
+    def sizes(text: str) -> list[tuple[str, object]]:
+        pairs = [item.rpartition("=") for item in text.split(",")]
+        if not all(name.strip() for name, _, _ in pairs):
+            raise ArgumentTypeError(f"{text!r} is not of the form batch=8,seq=128")
+        return [(name.strip(), read(size)) for name, _, size in pairs]
+
+    return sizes
+
+
+def _size_or_bounds(text: str) -> int | tuple[int, int]:
+    least, colon, most = text.partition(":")
+    return (_at_least(0)(least), _at_least(0)(most)) if colon else _at_least(0)(text)
 
 
 def _npz_path(text: str) -> Path:

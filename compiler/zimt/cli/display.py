@@ -35,5 +35,10 @@ def duration(seconds: float) -> str:
     return f"{seconds * scale:#.3g}".rstrip(".") + f" {unit}"
 
 
+def size_in_bytes(count: int) -> str:
+    power = min(max(count.bit_length() - 1, 0) // 10, 4)
+    return f"{count / 1024**power:.1f} {' KMGT'[power]}iB" if power else f"{count} B"
+
+
 def type_of(array: Array) -> str:
     return f"{array.dtype.name}{list(array.shape)}"

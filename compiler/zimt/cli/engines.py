@@ -10,8 +10,8 @@ import numpy as np
 
 import zimt
 from zimt.cli.racing import Call
+from zimt.driver.files import model_path
 from zimt.errors import ZimtError
-from zimt.frontends import hub
 from zimt_runtime.model import Model
 from zimt_runtime.signature import Array
 
@@ -25,7 +25,7 @@ def require_installed(engines: Iterable[str]) -> None:
 
 
 def local_path(model: str) -> str:
-    return str(hub.download(model)) if model.startswith(hub.SCHEME) else model
+    return str(model_path(model))
 
 
 def model_calls(path: str, threads: int, feed: Feed, engine: str) -> list[Call]:

@@ -1,17 +1,18 @@
 """A model's inputs, from the files and sizes on the command line."""
 
 from argparse import Namespace
-from collections.abc import Mapping, Sequence
-from typing import cast
+from collections.abc import Collection, Sequence
+from typing import TypeVar
 
 import numpy as np
 
 from zimt.cli.display import say
 from zimt.cli.files import read_inputs
-from zimt.errors import InputError, ZimtError
-from zimt.shapes import Constraints, Dim, evaluate
-from zimt.shapes.parsing import parse_type
+from zimt.errors import InputError
 from zimt_runtime.signature import Array, Port
+from zimt_runtime.sizes import evaluate_size
+
+T = TypeVar("T")
 
 
 def make_feed(ports: Sequence[Port], options: Namespace) -> dict[str, Array]:
@@ -19,58 +20,51 @@ def make_feed(ports: Sequence[Port], options: Namespace) -> dict[str, Array]:
     feed = read_inputs(options.inputs, [port.name for port in ports])
     if options.inputs and options.shape is None:
         return feed
-    dims = _Dims(ports)
-    sizes = dims.choose(options.shape or [])
+    names = dict.fromkeys(name for port in ports for text in port.sizes for name in _names_in(text))
+    sizes = by_full_name(options.shape or [], names)
     for port in ports:
         if port.name in feed:
             for text, size in zip(port.sizes, feed[port.name].shape, strict=False):
-                if text in dims.names and sizes.setdefault(text, size) != size:
+                if text in names and sizes.setdefault(text, size) != size:
                     raise InputError(f"{port.name}: {text} is {size} in its file, but {sizes[text]} elsewhere")
-    if unsized := [name for name in dims.names if name not in sizes]:
+    if unsized := [name for name in names if name not in sizes]:
         say(f"Taking 1 for {', '.join(unsized)}; --shape sets other sizes.")
         sizes |= dict.fromkeys(unsized, 1)
     generator = np.random.default_rng(options.seed)
-    missing = [port for port in ports if port.name not in feed]
-    return feed | {port.name: _random(port, dims.shape(port, sizes), generator) for port in missing}
+    for port in ports:
+        if port.name not in feed:
+            shape = [sizes[text] if text in sizes else evaluate_size(text, sizes.__getitem__) for text in port.sizes]
+            feed[port.name] = _random(port, shape, generator)
+    return feed
 
 
-class _Dims:
-    """The inputs' sizes, read back from their printed form."""
+def by_full_name(asked: Sequence[tuple[str, T]], names: Collection[str]) -> dict[str, T]:
+    """What `--shape` gives, which may name a dim by its start."""
+    sizes: dict[str, T] = {}
+    for start, size in asked:
+        matches = [start] if start in names else [name for name in names if name.startswith(start)]
+        if not matches:
+            known = f"This model's dims are {', '.join(names)}" if names else "All its sizes are fixed"
+            raise InputError(f"--shape: the model has no dim {start!r}. {known}")
+        if len(matches) > 1:
+            raise InputError(f"--shape: {start!r} could be {' or '.join(matches)}")
+        if sizes.setdefault(matches[0], size) != size:
+            raise InputError(f"--shape gives {matches[0]} two sizes")
+    return sizes
 
-    def __init__(self, ports: Sequence[Port]) -> None:
-        self._constraints = Constraints()
-        self.names: list[str] = []
-        self._dims = {text: self._read(text) for port in ports for text in port.sizes}
 
-    def _read(self, text: str) -> Dim:
-        known = len(self.names)
-        try:
-            (dim,) = parse_type(f"f32[{text}]", self._declare).shape
-        except (ZimtError, ValueError):  # a model may name a dim with any text
-            del self.names[known:]
-            return self._declare(text)
-        return dim
+def _names_in(text: str) -> list[str]:
+    names: list[str] = []
 
-    def _declare(self, name: str) -> Dim:
-        if name not in self.names:
-            self.names.append(name)
-        return self._constraints.declare(name)
+    def note(name: str) -> int:
+        names.append(name)
+        return 1
 
-    def choose(self, asked: Sequence[tuple[str, int]]) -> dict[str, int]:
-        sizes: dict[str, int] = {}
-        for start, size in asked:
-            matches = [start] if start in self.names else [name for name in self.names if name.startswith(start)]
-            if not matches:
-                known = f"This model's dims are {', '.join(self.names)}" if self.names else "All its sizes are fixed"
-                raise InputError(f"--shape: the model has no dim {start!r}. {known}")
-            if len(matches) > 1:
-                raise InputError(f"--shape: {start!r} could be {' or '.join(matches)}")
-            if sizes.setdefault(matches[0], size) != size:
-                raise InputError(f"--shape gives {matches[0]} two sizes")
-        return sizes
-
-    def shape(self, port: Port, sizes: Mapping[str, int]) -> list[int]:
-        return [cast(int, evaluate(self._dims[text], sizes)) for text in port.sizes]
+    try:
+        evaluate_size(text, note)
+    except ValueError:  # a model may name a dim with any text
+        return [text]
+    return names
 
 
 def _random(port: Port, shape: Sequence[int], generator: np.random.Generator) -> Array:

@@ -1,11 +1,13 @@
 """`zimt run`."""
 
 from argparse import Namespace
+from pathlib import Path
 from time import perf_counter
 
 import numpy as np
 
 import zimt
+import zimt_runtime
 from zimt.cli.display import duration, say, show_table, type_of
 from zimt.cli.feeds import make_feed
 from zimt.cli.files import write_outputs
@@ -14,7 +16,8 @@ from zimt_runtime.signature import Array
 
 def main(options: Namespace) -> None:
     start = perf_counter()
-    model = zimt.compile(options.model, threads=options.threads)
+    is_export = Path(options.model).is_dir()
+    model = (zimt_runtime.load if is_export else zimt.compile)(options.model, threads=options.threads)
     compiling = perf_counter() - start
     feed = make_feed(model.inputs, options)
     start = perf_counter()
@@ -22,7 +25,8 @@ def main(options: Namespace) -> None:
     running = perf_counter() - start
     if options.output:
         write_outputs(options.output, outputs)
-    say(f"Loaded and compiled in {duration(compiling)}; the first run took {duration(running)}.")
+    done = "Loaded" if is_export else "Loaded and compiled"
+    say(f"{done} in {duration(compiling)}; the first run took {duration(running)}.")
     rows = [(name, type_of(array), *_statistics(array)) for name, array in outputs.items()]
     show_table(("output", "type", "min", "mean", "max"), rows, text_columns=2)
     if options.output:

@@ -1,12 +1,8 @@
-"""Machine code from LLVM IR, and loading it into this process."""
+"""Machine code from LLVM IR."""
 
-import ctypes
-import itertools
-import mmap
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -14,8 +10,6 @@ import llvmlite.binding as llvm
 from zimt.codegen.llvm import print_module
 from zimt.kernel.ir import Module
 from zimt.kernel.target import Target, cpu_target
-
-_library_numbers = itertools.count()
 
 
 @cache
@@ -58,30 +52,3 @@ def assembly(module: Module, target: Target) -> str:
 def object_code(module: Module, target: Target) -> bytes:
     with _parsed(module, target) as parsed:
         return bytes(_machine(target.architecture, target.features).emit_object(parsed))
-
-
-@cache
-def _linker() -> Any:
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
-    return llvm.create_lljit_compiler()
-
-
-class LoadedCode:
-    """One function of an object file, executable for as long as this object lives."""
-
-    def __init__(self, code: bytes, name: str) -> None:
-        # Linking raises on an unresolved symbol, so none can be jumped to.
-        library = llvm.JITLibraryBuilder().add_object_img(code).add_current_process().export_symbol(name)
-        self._library = library.link(_linker(), f"zimt{next(_library_numbers)}")
-        self.address: int = self._library[name]
-
-
-def unmap_compiler_pages() -> None:
-    """Takes LLVM's own code, some 50 MB, out of this process's resident set. The next use maps it in again."""
-    maps = Path("/proc/self/maps")
-    for line in maps.read_text(errors="replace").splitlines() if maps.exists() else ():
-        addresses, permissions, *_ = line.split()
-        if permissions == "r-xp" and line.endswith("/libllvmlite.so"):
-            start, end = (int(address, 16) for address in addresses.split("-"))
-            ctypes.CDLL(None).madvise(ctypes.c_void_p(start), ctypes.c_size_t(end - start), mmap.MADV_DONTNEED)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from zimt.driver.arrays import run_on_arrays
 from zimt.driver.options import Options
-from zimt.driver.pipeline import Compiled, build, partition
+from zimt.driver.pipeline import compile_graph
 from zimt.errors import ZimtError
 from zimt.frontends.numpy import call_traced, trace_call
 from zimt.graph.builder import is_building
@@ -70,8 +70,8 @@ def jit_function(function: Callable[..., Any], options: Options, static_argnames
 
     def compile_variant(args: Arguments, kwargs: Keywords) -> _Variant:
         traced = trace_call(function, args, kwargs, static_argnames)
-        compiled: Compiled = build(partition(traced.graph), options)
-        variant = _Variant(traced.gather_inputs, compiled.executable, traced.build_result)
+        compiled = compile_graph(traced.graph, options)
+        variant = _Variant(traced.gather_inputs, compiled.load(options), traced.build_result)
         variants[:] = [variant, *variants[: MAX_VARIANTS - 1]]
         vars(jitted).update(compilations=vars(jitted)["compilations"] + 1, kernels=compiled.kernels)
         return variant

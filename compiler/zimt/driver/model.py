@@ -1,24 +1,22 @@
 """What `zimt.compile` returns."""
 
-import gc
+import os
 import threading
-from collections.abc import Mapping
-from typing import NamedTuple, TypeAlias
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from zimt.codegen.native import unmap_compiler_pages
+from zimt.driver.binding import Binding, Stretching
+from zimt.driver.files import ModelFile, model_path
 from zimt.driver.options import Options
-from zimt.driver.pipeline import build, partition
-from zimt.driver.sources import Binding, Source
-from zimt.errors import ZimtError
-from zimt.shapes import Constraints, evaluate, symbols_of
 from zimt_runtime.errors import MismatchError
 from zimt_runtime.executable import Executable, Inputs, Outputs
 from zimt_runtime.inputs import require_apart
 from zimt_runtime.model import Model
 
-Shapes: TypeAlias = Mapping[str, int | tuple[int, int]]
+if TYPE_CHECKING:
+    from zimt.driver.sources import Built, Shapes
 
-_LARGE_WEIGHT_BYTES = 16 << 20
 _MAX_VARIANTS = 64
 
 
@@ -33,50 +31,55 @@ class CompiledModel(Model):
     A call where one of them is 1 and the other is not compiles that variant.
     """
 
-    def __init__(self, source: Source, options: Options, shapes: Shapes) -> None:
-        self._source, self._options, self._shapes = source, options, dict(shapes)
+    def __init__(self, source: Any, inputs: Sequence[str] | None, options: Options, shapes: "Shapes") -> None:
+        self._options, self._shapes = options, dict(shapes)
+        self._file: ModelFile | None = None
+        self._build_graph: Callable[[Shapes, Mapping[str, int]], Built]
+        if isinstance(source, str | os.PathLike) and inputs is None:
+            self._file = ModelFile(model_path(source))
+            self._build_graph = self._file.build_graph
+        else:
+            from zimt.driver.sources import build_graph, open_source
+
+            self._build_graph = partial(build_graph, open_source(source, inputs))
         self._compiling = threading.Lock()
         self.compilations = 0
         self._start_afresh()
 
+    def export(
+        self,
+        folder: str | os.PathLike[str],
+        *,
+        name: str = "model",
+        target: str | None = None,
+        cpu: str | Sequence[str] | None = None,
+    ) -> None:
+        """Write libraries, a header and the weights, for C programs and `zimt_runtime.load`.
+
+        `name` starts the names of the C functions. `cpu` may list several x86 levels, of which loading picks one.
+        """
+        from zimt.driver.exporting import Choices, export
+
+        choices = Choices.checked(name, target or self._options.target, cpu or self._options.cpu)
+        export(partial(self._build_graph, self._shapes, {}), folder, choices)
+
     def _start_afresh(self) -> None:
         self._variants = [self._compile({})]  # the general one comes first
-        super().__init__(self._variants[0].executable, len(self._declared))
+        super().__init__(self._variants[0].executable, len(self._stretching.declared))
 
     def _compile(self, sizes: Mapping[str, int]) -> _Variant:
-        known = Constraints(sizes)
-        reading = self._source(known)
-        self._declared = reading.shapes
-        self._apply_shapes_option(known)
-        graph, binding = reading.build()
-        program = partition(graph)
-        del reading, graph
-        is_large = program.weight_bytes >= _LARGE_WEIGHT_BYTES
-        if is_large:
-            gc.collect()  # graphs are cyclic, and would keep each weight alive after it is packed
-            unmap_compiler_pages()
-        compiled = build(program, self._options)
-        if is_large:
-            unmap_compiler_pages()
+        if self._file:
+            artifact = self._file.compile(self._options, self._shapes, sizes)
+            binding, stretching = Binding(), Stretching(*artifact.notes["stretching"])
+        else:
+            from zimt.driver.pipeline import compile_graph
+
+            graph, binding, stretching, _ = self._build_graph(self._shapes, sizes)
+            artifact = compile_graph(graph, self._options)
         self.compilations += 1
         if not sizes:
-            self._unstretched, self.kernels = known.unstretched, compiled.kernels
-        return _Variant(compiled.executable, binding)
-
-    def _apply_shapes_option(self, known: Constraints) -> None:
-        dims = {leaf.name: leaf.dim for shape in self._declared for leaf in symbols_of(*shape)}
-        known.origin = "the shapes option"
-        for name, given in self._shapes.items():
-            if name not in dims:
-                raise ZimtError(
-                    f"shapes names {name!r}, but this model's dims are: {', '.join(sorted(dims)) or 'none'}"
-                )
-            bounds = tuple(given) if isinstance(given, tuple | list) else (given, given)
-            if len(bounds) != 2 or not all(hasattr(n, "__index__") for n in bounds) or not 0 <= bounds[0] <= bounds[1]:
-                raise ZimtError(f"shapes gives {name} as {given!r}, but takes a size or a pair (least, most)")
-            known.require(dims[name], ">=", int(bounds[0]), f"{name} is below its least size")
-            known.require(dims[name], "<=", int(bounds[1]), f"{name} is above its greatest size")
-        known.origin = ""
+            self._stretching, self.kernels = stretching, artifact.kernels
+        return _Variant(artifact.load(self._options), binding)
 
     def _repeat(self, inputs: Inputs) -> Outputs | None:
         executable, binding = self._variants[0]
@@ -94,7 +97,7 @@ class CompiledModel(Model):
                 return _run_variant(variant, inputs, originals)
             except MismatchError as fault:
                 faults.append(fault)
-        sizes = self._stretching_sizes(inputs)
+        sizes = self._stretching.sizes_in(inputs)
         if sizes is None:
             raise faults[0]
         with self._compiling:
@@ -103,16 +106,6 @@ class CompiledModel(Model):
             if fresh is not None:
                 self._variants = [tried[0], fresh, *tried[1:_MAX_VARIANTS]]
         return self._run(inputs, originals) if fresh is None else _run_variant(fresh, inputs, originals)
-
-    def _stretching_sizes(self, inputs: Inputs) -> dict[str, int] | None:
-        """The sizes of the named dims, if the inputs agree on them and stretch a 1 in some broadcast."""
-        axes = [
-            axis for shape, x in zip(self._declared, inputs, strict=True) for axis in zip(shape, x.shape, strict=True)
-        ]
-        sizes = {leaf.name: size for dim, size in axes for leaf in symbols_of(dim) if dim == leaf.dim}
-        pairs = [{evaluate(dim, sizes) for dim in pair} for pair in self._unstretched]
-        agree = all(evaluate(dim, sizes) == size for dim, size in axes)
-        return sizes if agree and any(len(pair) == 2 and 1 in pair for pair in pairs) else None
 
 
 def _run_variant(variant: _Variant, inputs: Inputs, originals: Inputs) -> Outputs:

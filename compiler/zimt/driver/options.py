@@ -1,10 +1,18 @@
 """The options of one compilation."""
 
+import os
 from dataclasses import dataclass
 
 from zimt.errors import ZimtError
 from zimt.kernel.target import Target, cpu_target, runs_here
-from zimt_runtime.native import lib
+from zimt_runtime.executable import require_threads
+
+TARGETS = ("cpu", "c")
+
+
+def require_target(target: str) -> None:
+    if target not in TARGETS:
+        raise ZimtError(f"target {target!r} is not available; choose one of {', '.join(TARGETS)}")
 
 
 @dataclass(frozen=True)
@@ -14,14 +22,16 @@ class Options:
     threads: int | None = None  # all that the process may use
 
     def __post_init__(self) -> None:
-        if self.target not in ("cpu", "c"):
-            raise ZimtError(f"target {self.target!r} is not available; choose 'cpu' or 'c'")
-        counted = hasattr(self.threads, "__index__") and self.threads in range(1, lib.ZIMT_MAX_THREADS + 1)
-        if self.threads is not None and not counted:
-            raise ZimtError(f"threads is {self.threads!r}, but must be an integer from 1 to {lib.ZIMT_MAX_THREADS}")
+        require_target(self.target)
+        require_threads(self.threads)
         if not runs_here(self.machine):
-            raise ZimtError(f"this machine cannot run code for cpu {self.cpu!r}")
+            raise ZimtError(f"this machine cannot run code for cpu {self.cpu!r}; to export for it, pass it to `export`")
 
     @property
     def machine(self) -> Target:
         return cpu_target(self.cpu)
+
+    @property
+    def fingerprint(self) -> str:
+        """All that the code depends on. The threads are chosen at run time."""
+        return repr([self.target, self.machine, self.target == "c" and os.environ.get("CC")])

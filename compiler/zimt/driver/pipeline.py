@@ -1,14 +1,17 @@
-"""From a front end's graph to loaded machine code."""
+"""From a front end's graph to machine code."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
-from zimt.codegen.native import LoadedCode, object_code
+from zimt.driver import cache
+from zimt.driver.artifact import ENTRY, Artifact, KernelSummary
 from zimt.driver.options import Options
+from zimt.driver.weights import Weights
 from zimt.graph import Graph
+from zimt.graph.printer import dump_graph
 from zimt.kernel.expr import Buffer
+from zimt.kernel.ir import Module
 from zimt.kernel.program import Bucket, Program
 from zimt.kernel.target import Target
 from zimt.passes.attention import recognize_attention
@@ -21,9 +24,8 @@ from zimt.passes.siblings import merge_sibling_layers
 from zimt.passes.simplify import simplify
 from zimt.passes.unrolling import narrow_rows, unroll_tiny_axes
 from zimt.schedules.cpu.tiles import panel_width
-from zimt.schedules.entry import ENTRY, lower
+from zimt.schedules.entry import Tables, lower
 from zimt.shapes import Constraints
-from zimt_runtime.executable import Executable
 from zimt_runtime.signature import Port, Signature
 
 GRAPH_PASSES: tuple[Callable[[Graph, Constraints], Graph], ...] = (
@@ -35,16 +37,10 @@ GRAPH_PASSES: tuple[Callable[[Graph, Constraints], Graph], ...] = (
 
 
 @dataclass(frozen=True)
-class KernelSummary:
-    schedule: str
-    loops: str
-    launches: int
-    ops: tuple[str, ...]
-
-
-@dataclass(frozen=True)
-class Compiled:
-    executable: Executable
+class Lowered:
+    modules: list[Module]
+    signature: Signature
+    weights: Weights
     kernels: list[KernelSummary]
 
 
@@ -77,27 +73,46 @@ def plan(program: Program, target: Target) -> Program:
     return program
 
 
-def build(program: Program, options: Options) -> Compiled:
-    """The program is consumed: its weights are released as they are packed."""
-    program = plan(program, options.machine)
-    lowered = lower(program, options.machine)
-    code: Any
-    if options.target == "c":
-        from zimt.codegen.c import print_module
-        from zimt.codegen.toolchain import shared_library
-        from zimt_runtime.library import SharedLibrary
+def lower_all(program: Program, entries: Mapping[str, Target]) -> Lowered:
+    """An entry function for each target, all on weights that are packed for the first.
 
-        code = SharedLibrary(shared_library(print_module(lowered.module, options.machine), options.machine))
-        code.address = code.address(ENTRY)
-    else:
-        code = LoadedCode(object_code(lowered.module, options.machine), ENTRY)
+    The program is consumed: its weights are released as they are packed.
+    """
+    program, tables = plan(program, next(iter(entries.values()))), Tables()
+    modules = [lower(program, target, name, tables) for name, target in entries.items()]
     signature = Signature(
         tuple(_port(program, buffer) for buffer in program.inputs),
         tuple(_port(program, buffer) for buffer in program.outputs),
-        tuple(lowered.checks),
+        tuple(tables.checks),
         program.constraints.depends_on_data(*(size for buffer in program.outputs for size in buffer.type.shape)),
     )
-    return Compiled(Executable(code.address, signature, lowered.weights, options.threads, code), _summaries(program))
+    weights = Weights.of([buffer.data for buffer in tables.weights if buffer.data is not None])
+    return Lowered(modules, signature, weights, _summaries(program))
+
+
+def build(program: Program, options: Options) -> Artifact:
+    lowered = lower_all(program, {ENTRY: options.machine})
+    (module,) = lowered.modules
+    if options.target == "c":
+        from zimt.codegen.c import print_module
+        from zimt.codegen.toolchain import shared_library
+
+        code = shared_library(print_module(module, options.machine), options.machine)
+    else:
+        from zimt.codegen.native import object_code
+
+        code = object_code(module, options.machine)
+    return Artifact(lowered.signature, lowered.kernels, code, lowered.weights)
+
+
+def compile_graph(graph: Graph, options: Options) -> Artifact:
+    """Through the disk cache. The example sizes count, since they choose between forms of some kernels."""
+    text, constants = dump_graph(graph)
+    key = cache.key_for(options, [text, graph.constraints.examples], constants.values())
+    artifact = cache.find(key)
+    if artifact is None:
+        cache.store(key, artifact := build(partition(graph), options))
+    return artifact
 
 
 def _port(program: Program, buffer: Buffer) -> Port:

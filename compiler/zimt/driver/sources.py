@@ -2,32 +2,51 @@
 
 import inspect
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
-from zimt.errors import ModelFileError, ZimtError
+import numpy as np
+
+from zimt.driver.binding import Binding, Stretching
+from zimt.errors import ZimtError
 from zimt.graph import Graph
-from zimt.shapes import Constraints, Shape
+from zimt.shapes import Constraints, Dim, Shape, Symbol, substitute, symbols_of
 from zimt.shapes.parsing import parse_type
-from zimt_runtime.executable import Executable, Inputs, Outputs
+from zimt_runtime.executable import Inputs
 
-
-class Binding(NamedTuple):
-    """How a call reaches the graph's code."""
-
-    gather: Callable[[Inputs], Inputs | None] = lambda inputs: inputs  # None if the source must be read again
-    run: Callable[[Executable, Inputs], Outputs] = Executable.run
+Shapes: TypeAlias = Mapping[str, int | tuple[int, int]]
 
 
 class Reading(NamedTuple):
     shapes: list[Shape]  # of the caller's inputs, as declared
     build: Callable[[], tuple[Graph, Binding]]
+    data_files: frozenset[Path] = frozenset()
 
 
 # Declares the dims of the inputs. The user's facts about them are added before the graph is built.
 Source = Callable[[Constraints], Reading]
+
+
+class Built(NamedTuple):
+    graph: Graph
+    binding: Binding
+    stretching: Stretching
+    data_files: frozenset[Path]
+
+    def standalone_graph(self) -> Graph:
+        """With the arrays that a function captured as constants, at their present values."""
+        count = len(self.stretching.declared)
+        if len(self.graph.inputs) == count:
+            return self.graph
+        from zimt.frontends.numpy import as_array, is_array
+        from zimt.passes.freezing import freeze_inputs
+
+        gathered = self.binding.gather((None,) * count)
+        if gathered is None:
+            raise ZimtError("a value that the function reads changed while it was traced")
+        return freeze_inputs(self.graph, [as_array(x) if is_array(x) else np.asarray(x) for x in gathered[count:]])
 
 
 def open_source(source: Any, inputs: Sequence[str] | None) -> Source:
@@ -35,38 +54,60 @@ def open_source(source: Any, inputs: Sequence[str] | None) -> Source:
         raise ZimtError('a function, and only a function, is compiled with a list such as inputs=["f32[batch, 768]"]')
     if inputs is not None:
         return partial(_read_function, source, list(inputs))
-    from zimt.frontends import hub, onnx
-
     if isinstance(source, str | os.PathLike):
-        return _OnnxFile(hub.download(source) if str(source).startswith("hf://") else Path(source))  # type: ignore[arg-type]
+        return partial(_read_file, Path(source))
     if type(source).__name__ != "ModelProto":
         raise ZimtError(f"compile takes a path, an onnx.ModelProto or a function, not {type(source).__name__}")
-    return partial(_read_onnx, onnx.read_model(source))
+    from zimt.frontends.onnx import read_model
+
+    return partial(_read_onnx, read_model(source))
+
+
+def build_graph(source: Source, shapes: Shapes, examples: Mapping[str, int]) -> Built:
+    known = Constraints(examples)
+    reading = source(known)
+    _apply_shapes_option(known, reading.shapes, shapes)
+    graph, binding = reading.build()
+    return Built(graph, binding, _stretching(reading.shapes, known), reading.data_files)
+
+
+def _apply_shapes_option(known: Constraints, declared: Sequence[Shape], shapes: Shapes) -> None:
+    dims = {leaf.name: leaf.dim * leaf.divisor for shape in declared for leaf in symbols_of(*shape)}
+    known.origin = "the shapes option"
+    for name, given in shapes.items():
+        if name not in dims:
+            raise ZimtError(f"shapes names {name!r}, but this model's dims are: {', '.join(sorted(dims)) or 'none'}")
+        bounds = tuple(given) if isinstance(given, tuple | list) else (given, given)
+        if len(bounds) != 2 or not all(hasattr(n, "__index__") for n in bounds) or not 0 <= bounds[0] <= bounds[1]:
+            raise ZimtError(f"shapes gives {name} as {given!r}, but takes a size or a pair (least, most)")
+        known.require(dims[name], ">=", int(bounds[0]), f"{name} is below its least size")
+        known.require(dims[name], "<=", int(bounds[1]), f"{name} is above its greatest size")
+    known.origin = ""
+
+
+def _stretching(declared: Sequence[Shape], known: Constraints) -> Stretching:
+    names = sorted({leaf.name for shape in declared for leaf in symbols_of(*shape)})
+
+    def text(dim: Dim) -> str:
+        plain = {x: Symbol.of(f"s{names.index(x.name)}", x.low, x.high, x.divisor).dim for x in symbols_of(dim)}
+        return str(substitute(dim, plain))
+
+    pairs = [pair for pair in known.unstretched if all(leaf.name in names for leaf in symbols_of(*pair))]
+    return Stretching(names, *([list(map(text, dims)) for dims in listed] for listed in (declared, pairs)))
+
+
+def _read_file(path: Path, known: Constraints) -> Reading:
+    """The file is read each time, so that its weights are not held beside their packed copies."""
+    from zimt.frontends.onnx import read_model
+
+    return _read_onnx(read_model(path), known)
 
 
 def _read_onnx(model: Any, known: Constraints) -> Reading:
-    from zimt.frontends.onnx import build_graph
+    from zimt.frontends import onnx
 
     shapes = [tuple(known.declare(size) if isinstance(size, str) else size for size in x.shape) for x in model.inputs]
-    return Reading(shapes, lambda: (build_graph(model, known), Binding()))
-
-
-class _OnnxFile:
-    """The file is read each time, so that its weights are not held beside their packed copies."""
-
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.stamps: set[tuple[int, int]] | None = None
-
-    def __call__(self, known: Constraints) -> Reading:
-        from zimt.frontends.onnx import read_model
-
-        model = read_model(self.path)
-        stamps = {(status.st_mtime_ns, status.st_size) for status in map(os.stat, (self.path, *model.data_files))}
-        if self.stamps not in (None, stamps):
-            raise ModelFileError(f"these sizes need {self.path} again, but it has changed; compile it anew")
-        self.path, self.stamps = self.path.absolute(), stamps
-        return _read_onnx(model, known)
+    return Reading(shapes, lambda: (onnx.build_graph(model, known), Binding()), model.data_files)
 
 
 def _read_function(function: Callable[..., Any], inputs: Sequence[str], known: Constraints) -> Reading:

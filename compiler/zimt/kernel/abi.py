@@ -11,7 +11,8 @@ from zimt_runtime.signature import Check
 FIRST_CHECK = 64
 WORDS = Type(dtypes.i64, pointer=True)
 
-CALL_FIELDS = ("inputs", "weights", "threads", "launch", "allocate", "release", "place_output", "fail", "failed")
+_SERVICES = ("launch", "allocate", "release", "place_output", "fail", "failed")
+CALL_FIELDS = ("inputs", "weights", "threads", *_SERVICES, "program", "context", "outputs")
 TENSOR_FIELDS = ("data", "sizes", "strides", "dtype", "rank", "device")
 
 

@@ -3,9 +3,11 @@
 import os
 from dataclasses import dataclass, replace
 from functools import cache
+from typing import Any
+
+import numpy as np
 
 from zimt.errors import ZimtError
-from zimt.shapes.dtypes import DType
 from zimt_runtime.native import lib
 
 CACHE_LINE = 64
@@ -41,7 +43,7 @@ class Target:
     def has_fma(self) -> bool:
         return not self.x86 or "fma" in self.features
 
-    def lanes(self, dtype: DType) -> int:
+    def lanes(self, dtype: np.dtype[Any]) -> int:
         return self.vector_bytes // dtype.itemsize
 
 

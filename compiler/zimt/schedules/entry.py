@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 
 from zimt.errors import UnsupportedError
@@ -18,38 +18,35 @@ from zimt.kernel.target import CACHE_LINE, Target
 from zimt.schedules.cpu import SCHEDULES
 from zimt.shapes import Constraint, Dim, Symbol, dtypes, symbols_of
 from zimt.shapes.dim import slope, terms_of
-from zimt.shapes.dtypes import Array
 from zimt_runtime.signature import Check
-
-ENTRY = "zimt_entry"
 
 _MOST_BYTES = 1 << 62
 _FAILS = {"==": Val.ne, "!=": Val.eq, "<": Val.__ge__, "<=": Val.__gt__, ">": Val.__le__, ">=": Val.__lt__}
 
 
 @dataclass
-class Lowered:
-    module: Module
-    checks: list[Check]
-    weights: list[Array]
+class Tables:
+    """What a host must know of a program's code. Its versions for several CPUs share them."""
+
+    checks: dict[Check, int] = field(default_factory=dict)
+    weights: dict[Buffer, int] = field(default_factory=dict)
 
 
-def lower(program: Program, target: Target) -> Lowered:
-    b = FunctionBuilder(Module(), target, ENTRY, [WORDS])
+def lower(program: Program, target: Target, name: str, tables: Tables) -> Module:
+    b = FunctionBuilder(Module(), target, name, [WORDS])
     b.function.exported, b.function.hot = True, False
-    call = Call(b.params[0], {})
-    weights: dict[Buffer, int] = {}
+    call = Call(b.params[0], tables.checks)
     kernels = {kernel: (number, len(uses)) for number, (kernel, uses) in enumerate(program.kernels.items())}
 
     def run(chosen: Program) -> None:
-        _Entry(chosen, call, weights, kernels)
+        _Entry(chosen, call, tables.weights, kernels)
 
     if bucket := program.bucket:
         matches = (b.load(call.input_field(at, "sizes") + axis).eq(size) for (at, axis), size in bucket.sizes.items())
         b.branch(reduce(Val.__and__, matches), partial(run, bucket.program), partial(run, program))
     else:
         run(program)
-    return Lowered(b.module, list(call.checks), [buffer.data for buffer in weights if buffer.data is not None])
+    return b.module
 
 
 def _pointer_to(buffer: Buffer) -> Type:

@@ -90,6 +90,8 @@ class _Matmul:
         self.dtype = kernel.anchor.dtype
         self.width = panel_width(host.b.target, self.dtype)
         self.packed = kernel.anchor.detail == "packed_matmul"
+        # The weights may be packed for another CPU, whose wider panels then hold several of this one's.
+        self.packed_width = (self.packed and slope(self.right.dims[0], self.depth)) or 0
         self.left_in_place = is_strided(self.left, self.row, self.depth) and not is_transposed(
             self.left, self.row, self.depth
         )
@@ -110,7 +112,7 @@ class _Matmul:
     def _block_sizes(self, batch: Val, rows: Val, depth: Val, columns: Val) -> tuple[Val, Val, Val]:
         b = self.host.b
         if self.packed:
-            height, deep, wide = *map(b.index, _PACKED_BLOCK), b.index(self.width)
+            height, deep, wide = *map(b.index, _PACKED_BLOCK), self.host.dim(self.packed_width)
         else:
             most_rows, *staged = _STAGED_BLOCK if self.left_in_place else _BOTH_STAGED_BLOCK
             deep, row_bytes = map(b.index, staged)
@@ -223,7 +225,7 @@ class _Matmul:
 
     def _panel(self, task: Task, scope: Scope, deep: Range, across: Range, column: Val) -> Matrix:
         if self.packed:
-            return Matrix(scope.at({self.depth: deep.start, self.column: column}).address(self.right), self.width)
+            return Matrix(scope.at({self.depth: deep.start, self.column: column}).address(self.right), self.wide)
         staged = self._staged_panel(task, across, column)
         if not self.may_stream:
             return Matrix(staged, self.width)
@@ -233,7 +235,7 @@ class _Matmul:
 
     def _next_panel(self, panel: Matrix, deep: Range, down: Range, top: Val) -> tuple[Val, Val]:
         """The tiles of this block each fetch their share of the next one, which follows it in memory."""
-        row_bytes = self.width * self.dtype.itemsize
-        step = top.builder.index(row_bytes).parts(down.length.parts(TILE_ROWS).at_least(1)).at_most(MAX_PREFETCH_STEP)
+        row_bytes = self.wide * self.dtype.itemsize
+        step = row_bytes.parts(down.length.parts(TILE_ROWS).at_least(1)).at_most(MAX_PREFETCH_STEP)
         fetched = (top - down.start).unsigned_div(TILE_ROWS) * step
         return panel.start.bitcast(dtypes.u8) + deep.length * (fetched + row_bytes), step

@@ -1,0 +1,139 @@
+"""Writes an export's files into an empty folder."""
+
+import gc
+import shutil
+import struct
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from xxhash import xxh3_128
+
+from zimt.codegen import toolchain
+from zimt.driver.exporting.choices import Choices
+from zimt.driver.exporting.publishing import digest_of
+from zimt.driver.exporting.scaffold import example_sizes, render, template_text
+from zimt.driver.pipeline import Lowered, lower_all, partition
+from zimt.driver.sources import Built
+from zimt.driver.weights import Weights
+from zimt_runtime.manifest import MANIFEST, VERSION, Manifest
+
+_SHARED_SOURCES = ("pool.c", "memory.c")
+_PRIVATE_SOURCES = ("cpu.c", "run.c")
+_PRIVATE_FUNCTIONS = ("zimt_cpu_has", "zimt_context_init", "zimt_run")
+_LINK_FLAGS = ("-shared", "-Wl,--as-needed")
+_LIBRARIES = ("-lm", "-pthread")
+_WEIGHTS_HEADER = struct.Struct("<16sqq32s")  # magic, version, the bytes that follow, their digest
+
+
+def build_export(build_graph: Callable[[], Built], stage: Path, choices: Choices) -> None:
+    with ThreadPoolExecutor() as threads:
+        _Build(stage, choices, threads).run(build_graph)
+
+
+class _Build:
+    """The C compiler runs beside zimt's own, on each source as soon as that is written."""
+
+    def __init__(self, stage: Path, choices: Choices, threads: ThreadPoolExecutor) -> None:
+        self.stage, self.choices, self.name, self.threads = stage, choices, choices.name, threads
+        self.sources: list[str] = []
+        self.objects: list[str] = []
+        self.compiling: list[Future[None]] = []
+
+    def run(self, build_graph: Callable[[], Built]) -> None:
+        self._write("zimt_abi.h", template_text("zimt_abi.h"))
+        self._write("src/zimt_host.h", template_text("zimt_host.h").replace('"zimt_abi.h"', '"../zimt_abi.h"'))
+        for source in _SHARED_SOURCES:
+            self._compile(f"src/{source}", template_text(source))
+        graph = build_graph().standalone_graph()
+        examples, program = example_sizes(graph), partition(graph)
+        del graph
+        gc.collect()  # graphs are cyclic, and would keep each weight alive after it is packed
+        lowered = lower_all(program, self.choices.entries)
+        self._generate_code(lowered)
+        cpus = self.choices.cpus
+        manifest = Manifest(
+            self.name,
+            self.choices.target,
+            cpus[0].architecture,
+            [machine.name for machine in cpus],
+            f"zimt {version('zimt')}",
+            _digest(lowered.weights),
+            lowered.signature.as_json(),
+            files={},
+        )
+        header = _WEIGHTS_HEADER.pack(b"zimt weights", VERSION, lowered.weights.size, manifest.weights.encode())
+        self._scaffold(lowered, {"id": manifest.id, "header": header, "example_sizes": examples})
+        with (self.stage / manifest.weights_file).open("wb") as file:
+            file.write(header)
+            file.writelines(lowered.weights.chunks())
+        self._link()
+        self._write(MANIFEST, replace(manifest, files=self._listing()).text())
+
+    def _write(self, name: str, text: str) -> None:
+        (self.stage / name).parent.mkdir(exist_ok=True)
+        (self.stage / name).write_text(text, "ascii")
+
+    def _compile(self, name: str, text: str) -> None:
+        self._write(name, text)
+        self.sources.append(name)
+        self.objects.append(f"{name.removesuffix('.c')}.o")
+        command = [*self.choices.cc, *toolchain.C_FLAGS, "-c", name, "-o", self.objects[-1]]
+        self.compiling.append(self.threads.submit(toolchain.run, command, self.stage))
+
+    def _generate_code(self, lowered: Lowered) -> None:
+        for module, machine in zip(lowered.modules, self.choices.cpus, strict=True):
+            stem = f"src/kernels_{machine.name.replace('-', '_')}"
+            if self.choices.target == "cpu":
+                from zimt.codegen.native import object_code
+
+                self.objects.append(f"{stem}.o")
+                (self.stage / self.objects[-1]).write_bytes(object_code(module, machine))
+            else:
+                from zimt.codegen.c import print_module
+
+                self._compile(f"{stem}.c", print_module(module, machine))
+
+    def _scaffold(self, lowered: Lowered, facts: dict[str, Any]) -> None:
+        facts |= {
+            "name": self.name,
+            "signature": lowered.signature,
+            "weights": lowered.weights,
+            "variants": self.choices.entries,
+            "private_functions": _PRIVATE_FUNCTIONS,
+            "runtime_sources": map(template_text, _PRIVATE_SOURCES),
+            "api_source": template_text("export/api.c"),
+            "device": None,
+        }
+        self._write(f"{self.name}.h", render("model.h", facts))
+        self._compile("src/model.c", render("model.c", facts))
+        self._write("main.c", render("main.c", facts))
+        sources = self.sources if self.choices.target != "cpu" else []
+        commands = {"sources": sources, "flags": toolchain.C_FLAGS, "link_flags": _LINK_FLAGS, "libraries": _LIBRARIES}
+        self._write("Makefile", render("Makefile", facts | commands))
+
+    def _link(self) -> None:
+        for compilation in self.compiling:
+            compilation.result()
+        toolchain.run([*self.choices.ar, "rcs", f"lib{self.name}.a", *self.objects], self.stage)
+        link = [*self.choices.cc, *_LINK_FLAGS, *self.objects, *_LIBRARIES, "-o", f"lib{self.name}.so"]
+        toolchain.run(link, self.stage)
+        for name in self.objects:
+            (self.stage / name).unlink()
+        if self.choices.target == "cpu":
+            shutil.rmtree(self.stage / "src")
+
+    def _listing(self) -> dict[str, str | None]:
+        files = sorted(path for path in self.stage.rglob("*") if path.is_file())
+        built = (".a", ".so", ".weights", ".cubin")
+        return {str(x.relative_to(self.stage)): None if x.suffix in built else digest_of(x) for x in files}
+
+
+def _digest(weights: Weights) -> str:
+    digest = xxh3_128()
+    for chunk in weights.chunks():
+        digest.update(chunk)
+    return digest.hexdigest()

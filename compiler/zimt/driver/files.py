@@ -1,0 +1,90 @@
+"""Model files. Their bytes are their key in the cache, so one that is found there is never parsed."""
+
+import gc
+import hashlib
+import os
+import time
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from xxhash import xxh3_128
+
+from zimt.driver import cache
+from zimt.driver.artifact import Artifact
+from zimt.driver.options import Options
+from zimt.errors import ModelFileError
+from zimt.frontends import hub
+
+if TYPE_CHECKING:
+    from zimt.driver.sources import Built, Shapes
+
+_LARGE_WEIGHT_BYTES = 16 << 20
+
+
+def model_path(source: str | os.PathLike[str]) -> Path:
+    return hub.download(source) if isinstance(source, str) and source.startswith(hub.SCHEME) else Path(source)
+
+
+class ModelFile:
+    def __init__(self, path: Path) -> None:
+        self._path, self._absolute = path, path.absolute()
+        self._digests: dict[str, str | None] = {}  # of the model, as "", and its data files, when first compiled
+
+    def build_graph(self, shapes: "Shapes", examples: Mapping[str, int]) -> "Built":
+        from zimt.driver.sources import build_graph, open_source
+
+        if self._digests and self._digests != self._digests_of(self._digests):
+            raise ModelFileError(f"{self._absolute} is needed again, but it has changed; compile it anew")
+        return build_graph(open_source(self._absolute if self._digests else self._path, None), shapes, examples)
+
+    def compile(self, options: Options, shapes: "Shapes", examples: Mapping[str, int]) -> Artifact:
+        """The artifact's notes hold its `stretching`."""
+        started, own = time.time_ns(), self._digests or self._digests_of([""])
+        key = cache.key_for(options, [own[""], self._path.suffix, repr(shapes), examples])
+        artifact = cache.find(key)
+        if artifact is None or artifact.notes["data"] != self._as_first_read(artifact.notes["data"]):
+            artifact = self._build(options, shapes, examples)
+            # A file that changed while it was read may not be what its digest says.
+            if all(self._file(name).stat().st_ctime_ns <= started for name in ["", *artifact.notes["data"]]):
+                cache.store(key, artifact)
+        self._digests = own | artifact.notes["data"]
+        return artifact
+
+    def _build(self, options: Options, shapes: "Shapes", examples: Mapping[str, int]) -> Artifact:
+        from zimt.codegen.linker import unmap_compiler_pages
+        from zimt.driver.pipeline import build, partition
+
+        built = self.build_graph(shapes, examples)
+        names = [os.path.relpath(file.absolute(), self._absolute.parent) for file in built.data_files]
+        notes: dict[str, Any] = {"stretching": built.stretching, "data": self._as_first_read(names)}
+        program = partition(built.graph)
+        del built
+        if program.weight_bytes < _LARGE_WEIGHT_BYTES:
+            return replace(build(program, options), notes=notes)
+        gc.collect()  # graphs are cyclic, and would keep each weight alive after it is packed
+        unmap_compiler_pages()
+        artifact = build(program, options)
+        unmap_compiler_pages()
+        return replace(artifact, notes=notes)
+
+    def _as_first_read(self, names: Iterable[str]) -> dict[str, str | None]:
+        return {name: self._digests.get(name) for name in names} if self._digests else self._digests_of(names)
+
+    def _file(self, name: str) -> Path:
+        return self._absolute.parent / name if name else self._absolute
+
+    def _digests_of(self, names: Iterable[str]) -> dict[str, str | None]:
+        return {name: _digest(self._file(name)) for name in names}
+
+
+def _digest(path: Path) -> str | None:
+    """None if it cannot be read, which the front end then explains."""
+    try:
+        if not path.is_file():
+            return None
+        with path.open("rb", buffering=0) as file:
+            return hashlib.file_digest(file, xxh3_128).hexdigest()
+    except OSError:
+        return None

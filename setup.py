@@ -1,0 +1,3 @@
+from setuptools import setup
+
+setup(cffi_modules=["runtime/zimt_runtime/extension.py:ffi"])
