@@ -22,7 +22,7 @@ class Reshape(Primitive):
 
     def infer(self, x: TensorType) -> TensorType:
         before, after = x.size, product(self.shape)
-        if before != after:
+        if before != after and not constraints().prove(before, "==", after):
             shared = product(_common_sizes(x.shape, self.shape))
             reason = "a reshape cannot change the number of elements"
             remaining = [exact_quotient(size, shared) for size in (before, after)]

@@ -188,8 +188,10 @@ class Constraints:
             return
         if (self.resolve(left), self.resolve(right)) != (left, right):
             self._assume(fact)
-        else:
-            self._kept[_key(left, fact.relation, right)] = replace(fact, left=left, right=right)
+            return
+        if symbols_of(left - right) != symbols_of(left, right):
+            left, right = left - right, 0  # or the check would wait for a symbol that only some branch binds
+        self._kept[_key(left, fact.relation, right)] = replace(fact, left=left, right=right)
 
     def _solve(self, zero: Dim) -> bool:
         """Absorb `zero == 0`, if it gives one symbol in terms of older ones."""

@@ -1,0 +1,79 @@
+"""Checks that each symbol has a value wherever it is used, as the entry function will bind them.
+
+This comes last, since any op may still replace a symbol.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+
+from zimt.frontends.text.scanner import Place, TextError
+from zimt.graph import Graph, Node, Value
+from zimt.ops.control import BindDim
+from zimt.shapes import Dim, Symbol, symbols_of
+from zimt.shapes.dim import slope
+
+
+def check_scopes(graph: Graph, places: Mapping[Node | Value, Place]) -> None:
+    scopes = _Scopes(places)
+    for value in graph.inputs:
+        for size in value.shape:
+            scopes.offer(size, places[value])
+    scopes.walk(graph)
+    for value in graph.inputs:
+        scopes.use(value.shape, places[value])
+
+
+class _Scopes:
+    def __init__(self, places: Mapping[Node | Value, Place]) -> None:
+        self._places = places
+        self._bound: dict[Symbol, None] = {}  # in order, so that those of a body are the last
+        self._expired: set[Symbol] = set()
+        self._waiting: defaultdict[Symbol, list[Dim]] = defaultdict(list)
+
+    def offer(self, size: Dim, place: Place) -> None:
+        """The size's value is now known, which binds its one free symbol. With several it waits."""
+        sizes = [size]
+        for dim in sizes:
+            free = [leaf for leaf in symbols_of(dim) if leaf not in self._bound]
+            if len(free) == 1 and isinstance(slope(dim, free[0]), int):
+                if free[0] in self._expired:  # its constraints are checked where it is first bound, and only there
+                    raise TextError(place, f"the symbol {free[0].name!r} is already bound in another body")
+                self._bound[free[0]] = None
+                sizes += self._waiting.pop(free[0], [])
+            elif dim is size:
+                for leaf in free:
+                    self._waiting[leaf].append(dim)
+
+    def use(self, dims: Iterable[Dim], place: Place) -> None:
+        if free := sorted(leaf.name for leaf in symbols_of(*dims) if leaf not in self._bound):
+            raise TextError(place, f"no input or earlier bind_dim gives the symbol {free[0]!r} a value here")
+
+    def walk(self, graph: Graph) -> None:
+        resolve = graph.constraints.resolve
+        for node in graph.nodes:
+            place = self._places[node]
+            if isinstance(node.op, BindDim) and not node.op.complaint:
+                self.offer(resolve(node.op.dim), place)
+            self.use(map(resolve, _dims_of(node)), place)
+            for body in vars(node.op).values():
+                if isinstance(body, Graph):
+                    self._walk_body(body, place)
+
+    def _walk_body(self, body: Graph, place: Place) -> None:
+        outer = len(self._bound)
+        self.use((size for value in body.inputs for size in value.shape), place)
+        self.walk(body)
+        while len(self._bound) > outer:
+            self._expired.add(self._bound.popitem()[0])
+        self.use((size for value in body.outputs for size in value.shape), place)
+
+
+def _dims_of(node: Node) -> list[Dim]:
+    dims = [size for value in (*node.inputs, *node.outputs) for size in value.shape]
+
+    def note(dim: Dim) -> Dim:
+        dims.append(dim)
+        return dim
+
+    node.op.with_dims(note)
+    return dims

@@ -1,0 +1,152 @@
+"""What primitives trust their callers with. A file is not trusted, since a slip here is an access out of bounds.
+
+A condition on sizes that no proof settles becomes a guard, which the entry function checks.
+"""
+
+import inspect
+import math
+from collections.abc import Callable, Sequence
+from functools import cache
+
+from zimt.errors import ShapeError
+from zimt.graph import Graph, Kind, Primitive, Value, constraints
+from zimt.ops.control import BindDim, If, While
+from zimt.ops.elementwise import FUNCTIONS, Elementwise, require_same_dtype, require_same_shape
+from zimt.ops.indexing import Gather, Scatter
+from zimt.ops.products import Attention, Matmul
+from zimt.ops.reductions import Reduce, Scan, Sort, UnrolledReduce
+from zimt.ops.sources import MAX_CONTENTS, DimValue
+from zimt.ops.splices import Concat, UpdateSlice, Write
+from zimt.ops.views import Broadcast, Slice
+from zimt.shapes import Shape, TensorType, dim_min, dtypes, product
+
+_COMBINERS = ("add", "mul", "max", "min")
+_CONDITION = TensorType(dtypes.boolean, ())
+
+
+def check_operands(op: Primitive, operands: Sequence[Value]) -> None:
+    """Before `infer`."""
+    _check_count(op, len(operands))
+    types = [value.type for value in operands]
+    match op:
+        case Broadcast():
+            _check_rank(types[0], shape=op.shape)
+        case Slice():
+            _check_region(types[0], op.starts, op.steps, op.shape)
+        case UpdateSlice() | Write():
+            _check_region(types[0], op.starts, op.steps, types[1].shape)
+            if isinstance(op, Write):
+                is_argument = operands[0].producer is None and constraints().conditional is None
+                _need(is_argument, "only an input of the outermost graph can be written")
+        case Concat():
+            _check_axes([op.axis], types[0])
+        case Scatter() if op.combine is not None:
+            _check_combiner(op.combine, types[0])
+        case Reduce():
+            _check_reduction(op, types[0])
+        case Scan():
+            _check_combiner(op.combine, types[0])
+            _check_axes([op.axis], types[0])
+        case Sort():
+            _need(types[0].rank > 0 and types[0].dtype not in dtypes.HALVES, f"sort does not take {types[0]}")
+        case Matmul() | Attention():
+            _check_product(op, types)
+        case DimValue():
+            fits = min(op.shape, default=1) > 0 and math.prod(op.shape) == len(op.dims)
+            _need(fits, f"{len(op.dims)} dims do not fill the shape {op.shape}, which may not be empty")
+        case BindDim():
+            _need(types[0] == TensorType(dtypes.i64, ()), f"a size is i64[], not {types[0]}")
+        case If():
+            _check_condition(types[0])
+            _check_body(op.then, types[1:])
+            _check_body(op.otherwise, types[1:])
+        case While():
+            _check_condition(types[0])
+            _check_body(op.body, types)
+            _need(bool(op.body.outputs), "the body must return the condition, and then the other carried values")
+
+
+def check_results(op: Primitive, operands: Sequence[Value], results: Sequence[TensorType]) -> None:
+    """After `infer`. Sizes that are the operands' own, or sums of those, are not negative."""
+    inherited = {size for value in operands for size in value.shape}
+    for size in () if isinstance(op, Concat) else (size for type in results for size in type.shape):
+        if size not in inherited:
+            constraints().guard(size, ">=", 0, "a size is negative")
+
+
+def _need(holds: bool, cause: str) -> None:
+    if not holds:
+        raise ShapeError(cause)
+
+
+@cache
+def _operand_counts(infer: Callable[..., object]) -> tuple[int, bool]:
+    """How many operands `infer` needs, and whether it takes more."""
+    _, *parameters = inspect.signature(infer).parameters.values()
+    is_variadic = any(parameter.kind is parameter.VAR_POSITIONAL for parameter in parameters)
+    return len(parameters) - is_variadic, is_variadic
+
+
+def _check_count(op: Primitive, count: int) -> None:
+    least, takes_more = (op.row.arity, False) if isinstance(op, Elementwise) else _operand_counts(type(op).infer)
+    least += isinstance(op, Concat | Gather | Scatter | While)  # their lists cannot be empty
+    wanted = f"{'at least ' * takes_more}{least} operand{'s' * (least != 1)}"
+    _need(count == least or (takes_more and count > least), f"{op.name} takes {wanted}, not {count}")
+
+
+def _check_rank(x: TensorType, **lists: Sequence[object]) -> None:
+    for name, entries in lists.items():
+        _need(len(entries) == x.rank, f"the length of {name} is {len(entries)}, but {x} has rank {x.rank}")
+
+
+def _check_axes(axes: Sequence[int], x: TensorType) -> None:
+    for axis in axes:
+        _need(0 <= axis < x.rank, f"axis {axis} is out of range for {x}")
+    _need(len(set(axes)) == len(axes), f"an axis is repeated in {axes}")
+
+
+def _check_region(x: TensorType, starts: Shape, steps: Sequence[int], shape: Shape) -> None:
+    _check_rank(x, starts=starts, steps=steps, shape=shape)
+    _need(0 not in steps, "a step cannot be zero")
+    known = constraints()
+    for axis, (size, first, step, count) in enumerate(zip(x.shape, starts, steps, shape, strict=True)):
+        known.guard(count, ">=", 0, "a size is negative")
+        lowest, highest = (first, first + step * (count - 1))[:: 1 if step > 0 else -1]
+        for margin in lowest, size - 1 - highest:
+            if not known.prove(margin, ">=", 0):  # an empty region may lie anywhere
+                known.guard(dim_min(count, 1) * margin, ">=", 0, f"the region lies outside axis {axis} of {x}")
+
+
+def _check_combiner(combine: str, x: TensorType) -> None:
+    _need(combine in _COMBINERS, f"combine is one of {', '.join(_COMBINERS)}, not {combine!r}")
+    _need(x.dtype in FUNCTIONS[combine].accepts, f"{combine} does not combine {x}")
+
+
+def _check_reduction(op: Reduce, x: TensorType) -> None:
+    _check_combiner(op.combine, x)
+    _check_axes(op.axes, x)
+    if isinstance(op, UnrolledReduce):
+        count = product(x.shape[axis] for axis in op.axes)
+        _need(isinstance(count, int) and 0 < count <= MAX_CONTENTS, f"{count} elements cannot be unrolled")
+
+
+def _check_product(op: Matmul | Attention, types: Sequence[TensorType]) -> None:
+    for x in types[:3]:
+        _need(x.rank >= 2 and x.dtype in (dtypes.f32, dtypes.f64), f"{op.name} takes f32 or f64 matrices, not {x}")
+    if isinstance(op, Attention):
+        score = op.score
+        _check_body(score, [x.with_shape(()) for x in (types[0], *types[3:])])
+        _need([x.type for x in score.outputs] == [types[0].with_shape(())], "the score is a scalar of the same dtype")
+        is_scalar = all(x.op.kind in (Kind.SOURCE, Kind.ELEMENTWISE) and x.output.rank == 0 for x in score.nodes)
+        _need(is_scalar and not score.requirements, "the score is an elementwise graph on scalars")
+
+
+def _check_condition(x: TensorType) -> None:
+    _need(x == _CONDITION, f"a condition is {_CONDITION}, not {x}")
+
+
+def _check_body(body: Graph, given: Sequence[TensorType]) -> None:
+    _need(len(body.inputs) == len(given), f"a body has {len(body.inputs)} inputs, but is given {len(given)}")
+    for value, type in zip(body.inputs, given, strict=True):
+        require_same_dtype(type, value.type)
+        require_same_shape(type, value.type)
