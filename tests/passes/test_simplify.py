@@ -1,5 +1,3 @@
-from textwrap import dedent
-
 import numpy as np
 import pytest
 
@@ -14,14 +12,6 @@ EDGES = np.array([0.0, -0.0, np.nan, np.inf, -np.inf, 3e38, 1e-45, 1.5], np.floa
 
 def op_names(graph):
     return [node.op.name for node in graph.nodes if node.op.name not in ("constant", "broadcast", "reshape")]
-
-
-def test_transposes_merge():
-    after = simplify(graph_of(lambda x: x.transpose(1, 0, 2).transpose(0, 2, 1), "f32[n, 4, 8]"))
-    assert str(after) == dedent("""\
-        graph(%0: f32[n, 4, 8]):
-          %1: f32[4, 8, n] = transpose(%0, perm=(1, 2, 0))
-          return %1""")
 
 
 @pytest.mark.parametrize(

@@ -1,13 +1,16 @@
 """Printing and parsing of dims and types."""
 
+import ast
+import math
 import random
 
 import pytest
 
 from dim_helpers import as_dim, as_integer, assignments, defined, random_expression
 from zimt.errors import ZimtError
-from zimt.shapes import TensorType, dtypes, evaluate, symbol
-from zimt.shapes.parsing import parse_type
+from zimt.shapes import Symbol, TensorType, dtypes, evaluate, symbol
+from zimt.shapes.parsing import parse_type, read_dim
+from zimt.shapes.printing import format_dim, quoted
 
 
 @pytest.mark.parametrize(
@@ -41,6 +44,21 @@ def test_printed_dims_read_back(seed):
             (read,) = parse_type(text, symbol).shape
             for sizes in usable:
                 assert evaluate(read, sizes) == as_integer(expression, sizes), (expression, text)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_printed_dims_read_back_in_the_same_form(seed):
+    rng = random.Random(seed)
+    symbols = {
+        "n": symbol("n"),
+        "it's (m)": symbol("it's (m)", 1, 40),
+        "if": symbol("if", -math.inf),
+        "k": 4 * Symbol.of("k", 0, math.inf, 4).dim,
+    }
+    for _ in range(300):
+        dim = as_dim(random_expression(rng, list(symbols), 3), symbols)
+        text = format_dim(dim, quoted)
+        assert read_dim(ast.parse(text, mode="eval").body, symbols.get, lambda _, cause: ValueError(cause)) == dim, text
 
 
 @pytest.mark.parametrize(
