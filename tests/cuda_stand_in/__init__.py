@@ -10,7 +10,7 @@ These environment variables are read whenever they matter, so a test may change 
     CUDA_STAND_IN_MEMORY=<bytes>  the device's capacity, by default 16 GiB
     CUDA_STAND_IN_NO_DEVICE=1     cuInit finds no device
     CUDA_STAND_IN_VERSION=12040   what cuDriverGetVersion gives, by default the version of cuda.h
-    CUDA_STAND_IN_OPTIMIZE=1      kernels compile more slowly and run faster
+    CUDA_STAND_IN_OPTIMIZE=1      kernels compile more slowly and run faster, and unused reads go unchecked
 
 Threads switch only where they wait, so a kernel that spins on memory hangs, and a race shows only as wrong data.
 Device pointers reach a kernel as pointer parameters: one that is stored in memory or in an integer faults.

@@ -13,6 +13,7 @@ import pytest
 from cuda_stand_in import fail_call, statistics
 from cuda_stand_in.calls import (
     call,
+    compile_image,
     download,
     end_capture,
     kernel,
@@ -136,6 +137,15 @@ def test_a_graph_is_updated_only_by_one_of_its_shape(append_digit, number, strea
     refused(910, "differ in shape", call, "cuGraphExecUpdate_v2", executable, capture(5), outcome)
     call("cuGraphLaunch", executable, 0)
     assert read(number) == 34
+
+
+def test_a_graph_needs_its_modules(stream, refused):
+    module = make("cuModuleLoadData", compile_image('extern "C" __global__ void nothing() {}'))
+    call("cuStreamBeginCapture_v2", stream, THREAD_LOCAL)
+    launch(make("cuModuleGetFunction", module, b"nothing"), stream=stream)
+    executable = make("cuGraphInstantiateWithFlags", end_capture(stream), 0)
+    call("cuModuleUnload", module)
+    refused(400, "not a live function", call, "cuGraphLaunch", executable, stream)
 
 
 def test_a_fork_of_a_capture_must_be_joined(append_digit, number, stream, refused):

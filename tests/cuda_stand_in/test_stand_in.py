@@ -7,7 +7,10 @@ import pytest
 from cuda_stand_in.calls import CallError, call, compile_image, download, kernel, launch, make, upload
 
 INVALID_VALUE, ILLEGAL_ADDRESS, MISALIGNED_ADDRESS, LAUNCH_FAILED = 1, 700, 716, 719
-VECTOR = "struct __align__(16) f32x4 { float lane[4]; };"
+VECTOR = """
+    struct __align__(16) f32x4 { float lane[4]; };
+    static __device__ __forceinline__ f32x4 splat(float x) { return {{x, x, x, x}}; }
+    static __device__ __forceinline__ float first(f32x4 x) { return x.lane[0]; }"""
 
 
 def random(*shape):
@@ -162,6 +165,11 @@ FAULTS = {
     "before the start": ("x[0] = x[-1];", ILLEGAL_ADDRESS, "outside every live allocation"),
     "vector over the end": ("((f32x4 *)x)[0] = ((f32x4 *)x)[8];", ILLEGAL_ADDRESS, "read of 16 bytes"),
     "misaligned vector": ("((f32x4 *)x)[4] = *(f32x4 *)(x + 2);", MISALIGNED_ADDRESS, "8 past a multiple of 16"),
+    "vector argument": ("x[0] = first(((f32x4 *)x)[8]);", ILLEGAL_ADDRESS, "read of 16 bytes"),
+    "vector result": ("((f32x4 *)x)[8] = splat(1);", ILLEGAL_ADDRESS, "write of 16 bytes"),
+    "misaligned argument": ("x[0] = first(*(f32x4 *)(x + 1));", MISALIGNED_ADDRESS, "4 past a multiple of 16"),
+    "misaligned result": ("*(f32x4 *)(x + 1) = splat(1);", MISALIGNED_ADDRESS, "4 past a multiple of 16"),
+    "misaligned literal": ("*(f32x4 *)(x + 1) = {{1, 2, x[0], 4}};", MISALIGNED_ADDRESS, "4 past a multiple of 16"),
     "misaligned scalar": ("*(int *)((char *)x + 2) = 0;", MISALIGNED_ADDRESS, "2 past a multiple of 4"),
     "static shared": ("__shared__ float s[31]; s[threadIdx.x] = 0;", ILLEGAL_ADDRESS, "shared address"),
     "dynamic shared": ("extern __shared__ float s[]; s[0] = 0;", ILLEGAL_ADDRESS, "shared address"),

@@ -93,6 +93,8 @@ CUresult cuGraphLaunch(CUgraphExec handle, CUstream stream_handle) {
         Stream &stream = stream_of(stream_handle);
         if (stream.is_capturing())
             throw Failure{CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "the stand-in cannot capture the launch of a graph"};
+        for (const Graph::Node &node : executable.nodes)
+            if (node.work.kind == Work::kernel) require_loaded(node.work.function);
         // Launches of one graph never overlap. Each gets copies of the nodes, which later updates leave alone.
         stream.submit({Work::bookkeeping, [previous = executable.last_launch] { previous.reach(); }});
         for (size_t node : executable.order) stream.submit(executable.nodes[node].work);

@@ -79,11 +79,14 @@ Work stand_in::prepare_launch(CUfunction handle, Index blocks, Index threads, un
             "%s allows %d bytes of dynamic shared memory, not %u", kernel.name, function.max_dynamic_shared_bytes,
             dynamic_shared_bytes);
     Grid grid{function.code.get(), &kernel, blocks, threads, dynamic_shared_bytes};
-    return {Work::kernel, [grid, code = function.code, values = copy_arguments(kernel, arguments)] {
-                count("kernels_run");
-                run_grid(grid, values.data());
-            }};
+    auto run = [grid, code = function.code, values = copy_arguments(kernel, arguments)] {
+        count("kernels_run");
+        run_grid(grid, values.data());
+    };
+    return {Work::kernel, run, handle};
 }
+
+void stand_in::require_loaded(CUfunction handle) { functions[handle]; }
 
 CUresult cuModuleLoadData(CUmodule *handle, const void *image) {
     return in_context(__func__, [&] {

@@ -9,4 +9,7 @@ namespace stand_in {
 Work prepare_launch(CUfunction, Index blocks, Index threads, unsigned dynamic_shared_bytes, void **arguments,
                     void **extra);
 
+// A graph does not keep the modules of its kernels loaded.
+void require_loaded(CUfunction);
+
 }  // namespace stand_in

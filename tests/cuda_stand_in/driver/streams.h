@@ -14,6 +14,7 @@ struct Stream;
 struct Work {
     enum Kind { kernel, copy, fill, matmul, bookkeeping } kind;
     std::function<void()> run;
+    CUfunction function = nullptr;  // of a kernel
 };
 
 // A point in a stream's queue. The empty mark is always reached.
