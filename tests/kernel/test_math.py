@@ -24,6 +24,7 @@ WIDER = {f32: np.float64, f64: np.longdouble}
 FORMS = {
     "native": (cpu_target(), True),
     "avx2": (cpu_target("x86-64-v3"), True),
+    "sse4": (cpu_target("x86-64-v2"), True),
     "scalar": (cpu_target(), False),
     "avx2-scalar": (cpu_target("x86-64-v3"), False),
 }

@@ -137,8 +137,16 @@ class Val:
         return self.builder.pure(opcode, self.type, self)
 
     def fma(self, factor: Operand, addend: Operand) -> Val:
-        operands = self.builder.unify(self, factor, addend)
-        return self.builder.pure("fma", operands[0].type, *operands)
+        """self * factor + addend, rounded once where the target has an instruction for that."""
+        a, b, c = self.builder.unify(self, factor, addend)
+        return a.exact_fma(b, c) if self.builder.target.has_fma else a * b + c
+
+    def exact_fma(self, factor: Operand, addend: Operand) -> Val:
+        """The product is never rounded. For float64 on a target without the instruction, that takes a library call."""
+        a, b, c = self.builder.unify(self, factor, addend)
+        if a.dtype == dtypes.f32 and not self.builder.target.has_fma:
+            return (a.to(dtypes.f64) * b.to(dtypes.f64) + c.to(dtypes.f64)).to(a.dtype)
+        return self.builder.pure("fma", a.type, a, b, c)
 
     def select(self, chosen: Operand, otherwise: Operand) -> Val:
         return self.builder.select(self, chosen, otherwise)

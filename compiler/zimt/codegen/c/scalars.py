@@ -5,7 +5,7 @@ The output leans on a prelude, which each dialect writes in its own way:
     ADD SUB MUL SHL SHR (a, b)             on i64, wrapping
     AT(T, p, n)                            p + n, wherever that lies
     LOAD(T, p), STORE(T, p, x)             whichever type the memory was last accessed with
-    BITCAST(To, From, x), TRUNCATE(T, x)   TRUNCATE turns any float into some integer
+    BITCAST(To, From, x), TRUNCATE(T, x)   TRUNCATE turns any float into some integer of 32 or 64 bits
     INF, ALIGNED(bytes)
     abs_f32, sqrt_f64, ...                 and likewise fma, floor, ceil, trunc and round
 """
@@ -169,9 +169,11 @@ class ScalarPrinter(ABC):
 
     def print_convert(self, op: Op, x: Val) -> str:
         type = op.results[0].type
-        if x.dtype.kind == "f" and type.dtype.kind != "f":
-            return f"TRUNCATE({type}, {self.text(x)})"
-        return self.cast(type, x)
+        if x.dtype.kind != "f" or type.dtype.kind == "f":
+            return self.cast(type, x)
+        if type.dtype.itemsize < 4:
+            return self.cast(type, f"TRUNCATE(i32, {self.text(x)})")
+        return f"TRUNCATE({type}, {self.text(x)})"
 
     def print_bitcast(self, op: Op, x: Val) -> str:
         type = op.results[0].type

@@ -77,7 +77,7 @@ def round_product(x: Val, factor: float, steps: int = 1, offset: int = 0) -> tup
 def subtract_multiple(x: Val, n: Val, words: Sequence[float]) -> Val:
     """x - n * sum(words), with no loss from cancellation."""
     for word in words:
-        x = n.fma(-word, x)
+        x = n.exact_fma(-word, x)
     return x
 
 

@@ -16,7 +16,7 @@ def _exact_sum(larger: Val, smaller: Val) -> tuple[Val, Val]:
 
 def _exact_product(a: Val, b: Operand) -> tuple[Val, Val]:
     product = a * b
-    return product, a.fma(b, -product)
+    return product, a.exact_fma(b, -product)
 
 
 def _log_mantissa(mantissa: Val) -> tuple[Val, Val]:
@@ -24,14 +24,14 @@ def _log_mantissa(mantissa: Val) -> tuple[Val, Val]:
     f = mantissa - 1
     reciprocal = 1 / (mantissa + 1)
     s = f * reciprocal
-    s_low = (-s).fma(f, s.fma(-2, f)) * reciprocal
+    s_low = (-s).exact_fma(f, s.exact_fma(-2, f)) * reciprocal
     square, square_low = _exact_product(s, s)
     cube, cube_low = _exact_product(square, s)
     two_thirds, two_thirds_low = TWO_THIRDS[s.dtype]
     term, low = _exact_product(cube, two_thirds)
-    low = square_low.fma(s, cube_low).fma(two_thirds, low)
-    low = s_low.fma(polynomial(square, (2, 2, 2)), low)  # the slope is 2 / (1 - s**2)
-    low = cube.fma(polynomial(square, (two_thirds_low, *ATANH[s.dtype])), low)
+    low = square_low.exact_fma(s, cube_low).exact_fma(two_thirds, low)
+    low = s_low.exact_fma(polynomial(square, (2, 2, 2)), low)  # the slope is 2 / (1 - s**2)
+    low = cube.exact_fma(polynomial(square, (two_thirds_low, *ATANH[s.dtype])), low)
     high, lost = _exact_sum(s + s, term)
     return high, low + lost
 
@@ -40,10 +40,10 @@ def _exp(high: Val, low: Val) -> Val:
     """Within half an ulp before its last rounding, so a result that is a float comes out exactly."""
     ln2, ln2_low = LN2[high.dtype]
     n, twice_biased = round_product(high, LOG2_E, offset=2 * LAYOUTS[high.dtype].bias)
-    r, r_low = n.fma(-ln2, high), n.fma(-ln2_low, low)
+    r, r_low = n.exact_fma(-ln2, high), n.exact_fma(-ln2_low, low)
     head, lost = _exact_sum(constant(1, r), r)
     whole = r + r_low
-    tail = (whole * whole).fma(polynomial(whole, EXPM1[r.dtype]), lost + r_low)
+    tail = (whole * whole).exact_fma(polynomial(whole, EXPM1[r.dtype]), lost + r_low)
     return scale_in_halves(head + tail, twice_biased)
 
 
@@ -54,7 +54,7 @@ def _power_of_magnitude(a: Val, y: Val) -> Val:
     whole, whole_low = _exact_product(exponent, ln2)
     logarithm, lost = _exact_sum(whole, fraction)
     product, low = _exact_product(y, logarithm)
-    high, low = _exact_sum(product, y.fma(exponent.fma(ln2_low, whole_low) + lost + fraction_low, low))
+    high, low = _exact_sum(product, y.exact_fma(exponent.exact_fma(ln2_low, whole_low) + lost + fraction_low, low))
     in_range = product.unary("abs") < exponent_limit(a.dtype) / LOG2_E
     return in_range.select(_exp(high, low), (product * math.inf).at_least(0))
 

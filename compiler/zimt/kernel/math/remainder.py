@@ -21,7 +21,7 @@ def remainder(x: Val, y: Val) -> Val:
         binade = (bits(rest.value) & ~layout.fraction_mask).bitcast(x.dtype)
         multiple = (binade * digit).at_least(divisor)
         # The rounded quotient is right or one too large, and either way the difference is a float.
-        left = (-(rest.value / multiple).unary("trunc")).fma(multiple, rest.value)
+        left = (-(rest.value / multiple).unary("trunc")).exact_fma(multiple, rest.value)
         rest.value = (rest.value >= divisor).select((left < 0).select(left + multiple, left), rest.value)
         going.value = (rest.value >= divisor).any()
     return flip_sign(rest.value, sign_bit(x))

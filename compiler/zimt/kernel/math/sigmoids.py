@@ -26,7 +26,7 @@ def tanh(x: Val) -> Val:
     """The addition formula on x = n ln(2) / 2 + r, where tanh of the first term is (2**n - 1) / (2**n + 1)."""
     x = clamp(x, _TANH_IS_ONE)
     n, biased = round_product(x, 2 * LOG2_E, offset=LAYOUTS[x.dtype].bias)
-    r = n.fma(-LN2[x.dtype][0] / 2, x)  # one word is enough: tanh flattens faster than the error grows
+    r = n.exact_fma(-LN2[x.dtype][0] / 2, x)  # one word is enough: tanh flattens faster than the error grows
     small = r * polynomial(r * r, (1, *TANH[x.dtype]))
     scale = power_of_two(biased, x.dtype)
     above, below = scale + 1, -(1 - scale)  # -0 for n = 0, which keeps the sign of a zero

@@ -60,9 +60,9 @@ def _reduce_huge(b: FunctionBuilder, angle: Val, grid: _Grid) -> tuple[Val, Val]
     n = (high + 2 ** (point - 1)) >> point
     # Read as signed, each word is the distance to the nearest multiple of the word above.
     high, low = (high << grid.halvings) | (low >> point), low << grid.halvings
-    periods = low.to(i64).to(f64).fma(2.0**-64, (high + (low >> 63)).to(i64).to(f64))
+    periods = low.to(i64).to(f64).exact_fma(2.0**-64, (high + (low >> 63)).to(i64).to(f64))
     period, period_low = (word * 2.0 ** (1 - grid.halvings - 64) for word in PI[f64][:2])
-    return n.to(LAYOUTS[angle.dtype].unsigned), periods.fma(period, periods * period_low).to(angle.dtype)
+    return n.to(LAYOUTS[angle.dtype].unsigned), periods.exact_fma(period, periods * period_low).to(angle.dtype)
 
 
 def _reduce(angle: Val, grid: _Grid) -> tuple[Val, Val]:
@@ -70,7 +70,7 @@ def _reduce(angle: Val, grid: _Grid) -> tuple[Val, Val]:
     builder, dtype, lanes = angle.builder, angle.dtype, angle.lanes
     period = [word * 2.0 ** (1 - grid.halvings) for word in PI[dtype]]
     if grid.phase:
-        n, integer = round_product(angle.fma(1 / period[0], grid.phase), 1)
+        n, integer = round_product(angle.exact_fma(1 / period[0], grid.phase), 1)
         n -= grid.phase
     else:
         n, integer = round_product(angle, 1 / period[0])
