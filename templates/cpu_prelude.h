@@ -16,7 +16,7 @@
 #define KERNEL TARGET __attribute__((noinline, min_vector_width(VECTOR_BITS)))
 #define HOST KERNEL __attribute__((optnone))
 #else
-#pragma GCC optimize("fp-contract=off")
+#pragma GCC optimize("fp-contract=off", "no-ivopts", "no-tree-vectorize")
 #pragma GCC diagnostic ignored "-Wtautological-compare"
 #pragma GCC diagnostic ignored "-Wtype-limits"
 #define KERNEL TARGET __attribute__((noipa))

@@ -143,11 +143,11 @@ def test_a_loop_reads_as_a_person_would_write_it():
 static KERNEL void double_all(f32 *p0, i64 v1) {
     for (i64 k2 = 0; k2 < v1; k2 += 16) {
         f32 *p3 = AT(f32, p0, k2);
-        f32 *p4 = AT(f32, p3, 8);
-        f32x8 v5 = LOAD(f32x8, p3);
-        f32x8 v6 = LOAD(f32x8, p4);
-        STORE(f32x8, p3, v5 * SPLAT(f32x8, 2.0f));
-        STORE(f32x8, p4, v6 * SPLAT(f32x8, 2.0f));
+        f32x8 v4 = LOAD(f32x8, p3);
+        f32 *p5 = AT(f32, p3, 8);
+        f32x8 v6 = LOAD(f32x8, p5);
+        STORE(f32x8, p3, v4 * SPLAT(f32x8, 2.0f));
+        STORE(f32x8, p5, v6 * SPLAT(f32x8, 2.0f));
     }
 }
 """)

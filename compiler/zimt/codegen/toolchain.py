@@ -32,7 +32,9 @@ def run(command: Sequence[str], folder: Path) -> None:
 
 
 def shared_library(source: str, target: Target) -> bytes:
+    # The source names its features too, but gcc starts 20 ms sooner if it knows them from the command line.
+    flags = [*C_FLAGS, *(f"-m{feature}" for feature in target.features if target.x86)]
     with tempfile.TemporaryDirectory(prefix="zimt-") as folder:
         Path(folder, "kernels.c").write_text(source, "ascii")
-        run([*tool("cc", target), *C_FLAGS, "-pipe", "-shared", "kernels.c", "-lm", "-o", "kernels.so"], Path(folder))
+        run([*tool("cc", target), *flags, "-pipe", "-shared", "kernels.c", "-lm", "-o", "kernels.so"], Path(folder))
         return Path(folder, "kernels.so").read_bytes()

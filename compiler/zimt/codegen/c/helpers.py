@@ -48,7 +48,7 @@ class Helpers:
             params = (f"{self.type_name(type)} {letter}" for letter, type in types.items() if letter != "r")
             head = f"HELPER {self.type_name(result) if result else 'void'} {name}({', '.join(params)})"
             lines = [head.replace("* ", "*") + " {", *self._body(opcode, types, data)]
-            self.functions[name] = "\n    ".join(lines) + "\n}"
+            self.functions[name] = "\n    ".join(lines).replace("    #", "#") + "\n}"
         return name
 
     def _body(self, opcode: str, types: Mapping[str, Type], data: Type) -> list[str]:
@@ -66,6 +66,10 @@ class Helpers:
             return [f"STORE({data}, p, a);"]
         if opcode == "select":
             return [f"return ({data})((m & ({types['m']})a) | (~m & ({types['m']})b));"]
+        if opcode == "convert" and result and _is_narrowing(data, result):
+            ratio = data.dtype.itemsize // result.dtype.itemsize
+            parts = f"({self.type_name(Type(result.dtype, ratio * data.lanes))})a"
+            return [f"return SHUFFLE({parts}, {parts}, {', '.join(str(ratio * n) for n in range(data.lanes))});"]
         if opcode == "convert" and result and (data.dtype.kind != "f" or result.dtype.kind == "f"):
             return [f"return __builtin_convertvector(a, {result});"]
         active = "(m >> n) & 1" if self.target.avx512 else "m[n]"
@@ -88,7 +92,7 @@ class Helpers:
         written = [letter for letter in reversed(list(types)) if constraints[letter][0] in "=+"]
         outputs = ", ".join(map(operand, written))
         inputs = ", ".join(operand(letter) for letter in types if letter not in written)
-        text = re.sub(r"@(\w)", r"%[\1]", re.sub("[{}]", r"%\g<0>", found.text))
+        text = re.sub(r"@(\w?)(\w)", r"%\1[\2]", re.sub("[{}]", r"%\g<0>", found.text))
         statement = f'__asm__("{text}" : {outputs} : {inputs});'
         if "p" in types:
             statement = f'__asm__ volatile("{text}" : {outputs} : {inputs} : "memory");'
@@ -99,6 +103,11 @@ class Helpers:
             result = f"r & {(1 << data.lanes) - 1}"  # the rest of the register held no lanes
         zeroed = " = {0}" * constraints["r"].startswith("+")
         return [f"{held['r']} r{zeroed};", statement, f"return {result};"]
+
+
+def _is_narrowing(source: Type, result: Type) -> bool:
+    """Of integers, which gcc would convert one by one."""
+    return "f" not in (source.dtype.kind, result.dtype.kind) and result.dtype.itemsize < source.dtype.itemsize
 
 
 def _in_register(type: Type, constraint: str) -> Type:

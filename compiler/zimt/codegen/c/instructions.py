@@ -16,11 +16,16 @@ _INTEGER_LETTERS = {1: "b", 2: "w", 4: "d", 8: "q"}
 _CONVERTED = {f32: "ps", f64: "pd", i32: "dq", u32: "udq", i64: "qq", u64: "uqq"}
 _ROUNDING = {"round": 8, "floor": 9, "ceil": 10, "trunc": 11}
 _PREDICATES = {"eq": 0, "lt": 1, "le": 2, "ne": 4}
+_NEON_WHOLE, _NEON_HALF = {1: ".16b", 2: ".8h", 4: ".4s", 8: ".2d"}, {1: ".8b", 2: ".4h", 4: ".2s"}
+_NEON_CONVERSIONS = {"fi": "fcvtzs", "fu": "fcvtzu", "if": "scvtf", "uf": "ucvtf"}
 _NEON_UNARY = {"sqrt": "fsqrt", "round": "frintn", "floor": "frintm", "ceil": "frintp", "trunc": "frintz"}
 
 
 class Instruction(NamedTuple):
-    """In the text, @r is the result, and the others are @a, @b, @c, a mask @m, a pointer @p and offsets @i."""
+    """In the text, @r is the result, and the others are @a, @b, @c, a mask @m, a pointer @p and offsets @i.
+
+    @ta and @ga are the 256-bit and the 512-bit register that @a is part of.
+    """
 
     text: str
     overwrites: str = ""  # the operand whose register becomes the result
@@ -82,6 +87,10 @@ def _avx512(opcode: str, data: Type, result: Type, has_third: bool) -> Instructi
             return Instruction(f"vpmov{element}{_element(result)} @a, @r")
         case "round" | "floor" | "ceil" | "trunc":
             return Instruction(f"vrndscale{element} ${_ROUNDING[opcode]}, @a, @r")
+        case "join" if size_of(data) >= LEAST_REGISTER_BYTES:
+            return Instruction(
+                "vinsertf32x4 $1, @b, @ta, @r" if size_of(data) == 16 else "vinsertf64x4 $1, @b, @ga, @r"
+            )
         case "scale":
             return Instruction(f"vscalef{element} @b, @a, @r")
         case "mantissa":
@@ -103,6 +112,10 @@ def _avx2(opcode: str, data: Type) -> Instruction | None:
             return Instruction(f"vfmadd213{_element(data)} @c, @b, @r", overwrites="a")
         case "accumulate":
             return Instruction(f"vfmadd231{_element(data)} @b, @a, @r", overwrites="c")
+        case "join" if size_of(data) == LEAST_REGISTER_BYTES:
+            return Instruction("vinsertf128 $1, @b, @ta, @r")
+        case "join":
+            return Instruction(f"vunpckl{'ps' if size_of(data) == 4 else 'pd'} @b, @a, @r")
         case "from_half":
             return Instruction("vcvtph2ps @a, @r")
         case "to_half":
@@ -144,16 +157,20 @@ def _sse(opcode: str, data: Type, result: Type, avx: bool) -> Instruction | None
 
 
 def _neon(opcode: str, data: Type, result: Type) -> Instruction | None:
-    shape = ".4s" if data.dtype.itemsize == 4 else ".2d"
+    size, kinds = data.dtype.itemsize, data.dtype.kind + result.dtype.kind
+    shape = _NEON_WHOLE[size]
     match opcode:
         case "fma" | "accumulate":
             return Instruction(f"fmla @r{shape}, @a{shape}, @b{shape}", overwrites="c")
-        case "from_half":
-            return Instruction("fcvtl @r.4s, @a.4h")
-        case "to_half":
-            return Instruction("fcvtn @r.4h, @a.4s")
-        case "convert" if data.dtype.kind == "f" and result.dtype.itemsize == data.dtype.itemsize:
-            return Instruction(f"fcvtz{'s' if result.dtype.kind == 'i' else 'u'} @r{shape}, @a{shape}")
+        case "convert" if result.dtype.itemsize == size:
+            return Instruction(f"{_NEON_CONVERSIONS[kinds]} @r{shape}, @a{shape}")
+        case "convert" if kinds in _NEON_CONVERSIONS:
+            return None
+        case "convert" | "from_half" if result.dtype.itemsize == 2 * size:
+            name = "fcvtl" if "f" in kinds else "sxtl" if data.dtype.kind == "i" else "uxtl"
+            return Instruction(f"{name} @r{_NEON_WHOLE[2 * size]}, @a{_NEON_HALF[size]}")
+        case "convert" | "to_half" if 2 * result.dtype.itemsize == size:
+            return Instruction(f"{'fcvtn' if 'f' in kinds else 'xtn'} @r{_NEON_HALF[size // 2]}, @a{shape}")
         case _ if opcode in _NEON_UNARY:
             return Instruction(f"{_NEON_UNARY[opcode]} @r{shape}, @a{shape}")
     return None

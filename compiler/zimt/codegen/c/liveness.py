@@ -15,10 +15,11 @@ class Liveness:
         self._pending: list[Op | Val] = []
         self._visit(function.body, None)
         self._live = set(self._pending)
-        self._readers: defaultdict[Op | Val, list[Block | None]] = defaultdict(list)
+        self._readers: defaultdict[Op | Val, list[Block]] = defaultdict(list)
         while self._pending:
             for needed, reader in self._needs[self._pending.pop()]:
-                self._readers[needed].append(reader)
+                if reader:
+                    self._readers[needed].append(reader)
                 if needed not in self._live:
                     self._live.add(needed)
                     self._pending.append(needed)
@@ -31,6 +32,7 @@ class Liveness:
         return value.constant is None and self._readers[value] == [value.block]
 
     def _need(self, item: Op | Val, needed: Iterable[Op | Val], reader: Block | None = None) -> None:
+        """`reader` is the block whose text will name the values, if any does."""
         self._needs[item] += ((other, reader) for other in needed)
 
     def _visit(self, block: Block, parent: Op | None) -> None:
@@ -55,7 +57,7 @@ class Liveness:
     def _visit_loop(self, op: Op, block: Block) -> None:
         (body,) = op.blocks
         counted = op.opcode == "for"
-        self._need(op, op.operands[:3] if counted else body.params[:1])
+        self._need(op, op.operands[:3] if counted else body.params[:1], body)
         carried = zip(body.params[counted:], op.operands[3 * counted :], body.yields, op.results, strict=True)
         for param, first, following, result in carried:
             self._need(result, [param])

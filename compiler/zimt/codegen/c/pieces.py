@@ -47,6 +47,7 @@ def regrouped(pieces: Pieces, lanes: int) -> Pieces:
 
 
 def converted(pieces: Pieces, dtype: DType, opcode: str = "convert") -> Pieces:
+    """A narrower dtype gives pieces that no longer fill their registers."""
     b, source = pieces[0].builder, pieces[0].dtype
     if source == dtype:
         return pieces
@@ -54,9 +55,10 @@ def converted(pieces: Pieces, dtype: DType, opcode: str = "convert") -> Pieces:
         return converted(converted(pieces, dtypes.i32), dtype)  # no instruction takes narrower integers
     if source.itemsize == dtype.itemsize and "f" not in (source.kind, dtype.kind):
         return [piece.bitcast(dtype) for piece in pieces]
-    result = piece_type(b, Type(dtype, pieces[0].lanes * len(pieces)))
-    step = Type(dtype, min(result.lanes, pieces[0].lanes))
-    return regrouped([b.pure(opcode, step, piece) for piece in regrouped(pieces, step.lanes)], result.lanes)
+    if not b.target.x86 and dtype.itemsize > 2 * source.itemsize:
+        return converted(converted(pieces, dtypes.as_dtype(f"{source.kind}{2 * source.itemsize}")), dtype)
+    type = piece_type(b, Type(dtype, pieces[0].lanes))
+    return [b.pure(opcode, type, piece) for piece in regrouped(pieces, type.lanes)]
 
 
 class Mask(NamedTuple):

@@ -45,6 +45,7 @@ class ScalarPrinter(ABC):
         self.live = Liveness(function, self.pure_opcodes | _READS)
         self.texts: dict[Val, str] = {}
         self._lines: list[str] = []
+        self._yielded_to: dict[Val, Val] = {}
         self._depth = 0
         self._numbers = itertools.count()
         self._params = ", ".join(self.declare(param) for param in function.body.params) or "void"
@@ -100,10 +101,20 @@ class ScalarPrinter(ABC):
                 self.line(f"{text};")
             elif result not in self.live:
                 self.line(f"(void)({text});")
+            elif (variable := self._updated_by(op)) is not None:
+                self.texts[result] = self.text(variable)
+                self.line(f"{self.text(variable)} = {text};")
             elif op.opcode in self.pure_opcodes and self.live.is_fleeting(result) and len(text) <= _LONGEST_INLINED:
                 self.texts[result] = text
             else:
                 self.line(f"{self.declare(result)} = {text};")
+
+    def _updated_by(self, op: Op) -> Val | None:
+        """The carried variable that only this op reads, and that its result replaces."""
+        variable = self._yielded_to.get(op.results[0])
+        return (
+            variable if variable is not None and variable in op.operands and self.live.is_fleeting(variable) else None
+        )
 
     def expression(self, op: Op) -> str | None:
         if op.opcode in ARITHMETIC:
@@ -272,11 +283,12 @@ class ScalarPrinter(ABC):
 
     def _run(self, block: Block, variables: Sequence[Val]) -> None:
         """The block, and then its yields into the variables, as if all at once."""
+        pairs = [pair for pair in zip(block.yields, variables, strict=True) if pair[1] in self.live]
+        self._yielded_to.update(pair for pair in pairs if self.live.is_fleeting(pair[0]))
         self.block(block)
         assignments: dict[str, str] = {}
-        for variable, value in zip(variables, block.yields, strict=True):
-            if variable in self.live and value is not variable:
-                text = self.text(value)
+        for value, variable in pairs:
+            if (text := self.text(value)) != self.text(variable):
                 if not assignments.keys().isdisjoint(re.findall(r"\w+", text)):
                     saved = f"next_{self.text(variable)}"
                     self.line(f"{self.type_name(value.type)} {saved} = {text};")

@@ -68,7 +68,10 @@ class _Splitter:
         return piece_type(self.b, value.type)
 
     def pieces(self, value: Val) -> Pieces:
-        """Bools come as 0 and 1."""
+        return regrouped(self.loose_pieces(value), self.piece_type(value).lanes)
+
+    def loose_pieces(self, value: Val) -> Pieces:
+        """As they were made, which may be smaller than a register. Bools come as 0 and 1."""
         if _is_mask(value):
             return self.numbers(value, self.piece_type(value))
         return self.data[value] if value.constant is None else constant_pieces(self.b, value.constant, value.type)
@@ -180,7 +183,7 @@ class _Splitter:
         (result,) = op.results
         if _is_mask(x):
             return self.numbers(x, self.piece_type(result))
-        return converted(self.pieces(x), result.dtype, op.opcode)
+        return converted(self.loose_pieces(x), result.dtype, op.opcode)
 
     split_from_half = split_to_half = split_convert
 
@@ -261,10 +264,9 @@ class _Splitter:
         return list(zip(pieces, self.mask(mask, Type(pointer.dtype, pieces[0].lanes)), strict=True))
 
     def split_gather(self, op: Op, pointer: Val, offsets: Val, mask: Val | None = None) -> Pieces:
-        parts = [self.b.gather(self.scalar(pointer), *place) for place in self.scattered_places(pointer, offsets, mask)]
-        return regrouped(parts, self.piece_type(op.results[0]).lanes)
+        return [self.b.gather(self.scalar(pointer), *place) for place in self.scattered_places(pointer, offsets, mask)]
 
     def split_scatter(self, op: Op, pointer: Val, offsets: Val, value: Val, mask: Val | None = None) -> None:
         places = self.scattered_places(pointer, offsets, mask)
-        for (at, active), part in zip(places, regrouped(self.pieces(value), places[0][0].lanes), strict=True):
+        for (at, active), part in zip(places, regrouped(self.loose_pieces(value), places[0][0].lanes), strict=True):
             self.b.scatter(self.scalar(pointer), at, part, active)

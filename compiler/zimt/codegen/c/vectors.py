@@ -52,7 +52,7 @@ class VectorPrinter(ScalarPrinter):
 
     def print_fma(self, op: Op, a: Val, b: Val, addend: Val) -> str:
         """The instruction overwrites an operand, which had better be one that nothing else reads."""
-        if addend.lanes > 1 and self.live.is_fleeting(addend):
+        if addend.lanes > 1 and (self.live.is_fleeting(addend) or not self.live.is_fleeting(a)):
             return self._helper(op, "accumulate")
         return self.intrinsic(op)
 
@@ -76,6 +76,8 @@ class VectorPrinter(ScalarPrinter):
         return self._splat(op.results[0].type, self.text(x))
 
     def print_shuffle(self, op: Op, first: Val, second: Val) -> str:
+        if "avx2" in self.target.features and op.detail == tuple(range(2 * first.lanes)) and size_of(first.type) >= 4:
+            return self._helper(op, "join")  # of which gcc would make a general permutation
         return f"SHUFFLE({self.text(first)}, {self.text(second)}, {', '.join(map(str, op.detail))})"
 
     def print_extract(self, op: Op, vector: Val) -> str:
