@@ -14,11 +14,10 @@ from zimt.codegen import toolchain
 from zimt.codegen.c import print_module
 from zimt.codegen.native import object_code
 from zimt.driver.options import Options
-from zimt.driver.pipeline import partition, plan
+from zimt.driver.pipeline import lower_all, partition
 from zimt.kernel.builder import FunctionBuilder
 from zimt.kernel.ir import INDEX, PURE_OPCODES, Module, Type
 from zimt.kernel.target import cpu_target, runs_here
-from zimt.schedules.entry import lower
 from zimt.shapes.dtypes import f32, f64, i8, i16, i32, i64, u8, u16, u32, u64
 
 STRICT = ["-Wall", "-Wextra", "-Werror"]
@@ -101,10 +100,10 @@ def every_schedule(x, w):
 @each_compiler
 @each_target
 def test_whole_programs_give_no_warning(target, compiler, tmp_path):
-    program = plan(partition(graph_of(every_schedule, "f32[n, d]", "f32[d, d]")), target)
-    compile_strictly(lower(program, target).module, target, compiler, tmp_path)
+    (module,) = lower_all(partition(graph_of(every_schedule, "f32[n, d]", "f32[d, d]")), {"entry": target}).modules
+    compile_strictly(module, target, compiler, tmp_path)
     symbols = subprocess.check_output([installed("nm"), "-gj", "--defined-only", tmp_path / "kernels.o"], text=True)
-    assert symbols.split() == ["zimt_entry"]
+    assert symbols.split() == ["entry"]
 
 
 @each_compiler
