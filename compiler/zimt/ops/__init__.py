@@ -7,5 +7,6 @@ An op adds its nodes to the innermost open `Builder`. Import the families by nam
     splices      concat, update_slice, pad, write     indexing    gather, scatter, take
     reductions   reduce, scan, sort                   products    matmul, attention
     networks     activations, softmax, norms          control     cond, while_loop, sizes from data
-    folding      what is known while building
+    windows      sliding windows over an image        convolution, pooling   composites on windows
+    folding      what is known while building         random      a counter-based generator
 """

@@ -16,6 +16,7 @@ Converter: TypeAlias = Callable[..., Value | Sequence[Value]]
 C = TypeVar("C", bound=Converter)
 
 CONVERTERS: dict[str, dict[int, Converter]] = {}  # by op type, then by the first opset that it serves
+_READERS: dict[Converter, Callable[..., object]] = {}
 
 
 def op(op_type: str, since: int = 1) -> Callable[[C], C]:
@@ -31,6 +32,16 @@ def register_all(**converters: Converter) -> None:
         op(op_type)(converter)
 
 
+def takes_attributes_of(reader: Callable[..., object]) -> Callable[[C], C]:
+    """For a converter that hands its other keywords on to a function that several ops share."""
+
+    def extend(converter: C) -> C:
+        _READERS[converter] = reader
+        return converter
+
+    return extend
+
+
 def converter_for(op_type: str, opset: int) -> Converter:
     versions = CONVERTERS[op_type]
     return versions[max(since for since in versions if since <= opset)]
@@ -38,4 +49,5 @@ def converter_for(op_type: str, opset: int) -> Converter:
 
 @cache
 def parameters_of(converter: Converter) -> frozenset[str]:
-    return frozenset(inspect.signature(converter).parameters)
+    functions = converter, _READERS.get(converter, converter)
+    return frozenset(name for function in functions for name in inspect.signature(function).parameters)

@@ -7,8 +7,10 @@ from zimt.frontends.onnx.ops import (  # noqa: F401
     indexing,
     networks,
     quantization,
+    random,
     reductions,
     slicing,
     sources,
     views,
+    windows,
 )

@@ -1,20 +1,23 @@
 """Linear quantization to 8- and 16-bit integers."""
 
 import functools
+from typing import Any
 
 from zimt.errors import ShapeError, UnsupportedError
 from zimt.frontends.onnx.arguments import scalar
 from zimt.frontends.onnx.model import dtype_of
-from zimt.frontends.onnx.registry import op
+from zimt.frontends.onnx.ops.windows import read_slides
+from zimt.frontends.onnx.registry import op, takes_attributes_of
 from zimt.graph import Value, constraints
 from zimt.ops import elementwise as e
 from zimt.ops.arithmetic import clip
+from zimt.ops.convolution import conv
 from zimt.ops.indexing import take
 from zimt.ops.products import matmul
 from zimt.ops.reductions import reduce
 from zimt.ops.sources import iota
 from zimt.ops.views import broadcast_to, expand_dims, narrow, normalize_axis
-from zimt.shapes import dtypes
+from zimt.shapes import dtypes, product, surely
 from zimt.shapes.dtypes import DType
 
 _EXACT_DEPTH = 256  # float32 sums this many products of centred bytes exactly: 256 * 255**2 < 2**24
@@ -99,3 +102,46 @@ def _product_in_floats(left: Value, right: Value, depth: int) -> Value:
     runs = [(start, min(_EXACT_DEPTH, depth - start)) for start in range(0, depth, _EXACT_DEPTH)]
     parts = (matmul(narrow(left, -1, *run), narrow(right, -2, *run)) for run in runs)
     return functools.reduce(e.add, (e.cast(part, dtypes.i32) for part in parts))
+
+
+@op("ConvInteger")
+@takes_attributes_of(read_slides)
+def conv_integer(
+    x: Value,
+    weight: Value,
+    x_zero_point: Value | None = None,
+    weight_zero_point: Value | None = None,
+    *,
+    group: int = 1,
+    **window: Any,
+) -> Value:
+    """In the narrowest float that holds every sum exactly, since only floats have a tiled matmul."""
+    slides = read_slides(x, weight, **window)
+    exact = dtypes.f32 if surely(product(weight.shape[1:]), "<=", _EXACT_DEPTH) else dtypes.f64
+    image = _centered(x, x_zero_point and scalar(x_zero_point))
+    factors = _centered(weight, weight_zero_point and _spread(weight_zero_point, weight, 0, 0))
+    sums = conv(e.cast(image, exact), factors, None, slides, group)
+    return e.cast(sums if exact == dtypes.f32 else e.cast(sums, dtypes.i64), dtypes.i32)
+
+
+@op("QLinearConv")
+@takes_attributes_of(read_slides)
+def quantized_conv(
+    x: Value,
+    x_scale: Value,
+    x_zero_point: Value,
+    weight: Value,
+    weight_scale: Value,
+    weight_zero_point: Value,
+    scale: Value,
+    zero_point: Value,
+    bias: Value | None = None,
+    *,
+    group: int = 1,
+    **window: Any,
+) -> Value:
+    sums = conv_integer(x, weight, x_zero_point, weight_zero_point, group=group, **window)
+    sums = e.add(sums, _spread(bias, sums, 1, 0)) if bias else sums
+    factor = e.div(e.mul(scalar(x_scale), weight_scale), scalar(scale))
+    steps = e.round_even(e.mul(e.cast(sums, dtypes.f32), _spread(factor, sums, 1, 0)))
+    return _saturated(e.add(steps, e.cast(scalar(zero_point), dtypes.f32)), zero_point.dtype)
