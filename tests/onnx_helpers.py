@@ -38,16 +38,21 @@ def assert_close(actual, expected, rtol=1e-5, atol=1e-6):
             np.testing.assert_array_equal(actual[name], wanted, err_msg=name, strict=True)
 
 
-def assert_matches_onnxruntime(model, *input_sets):
+def onnxruntime_of(model):
+    """As `load`."""
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1
     options.log_severity_level = 3
     session = onnxruntime.InferenceSession(model.SerializeToString(), options)
     names = [output.name for output in session.get_outputs()]
-    run = load(model)
+    return lambda inputs: dict(zip(names, session.run(None, inputs), strict=True))
+
+
+def assert_matches_onnxruntime(model, *input_sets):
+    run, reference = load(model), onnxruntime_of(model)
     for inputs in input_sets:
-        assert_close(run(inputs), dict(zip(names, session.run(None, inputs), strict=True)))
+        assert_close(run(inputs), reference(inputs))
 
 
 def normal(*shape, seed=0):

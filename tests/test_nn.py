@@ -4,8 +4,12 @@ import numpy as np
 import pytest
 from scipy import special
 
+import window_helpers as oracle
+import zimt
+from compile_helpers import assert_near
 from library_helpers import arguments, function_of
 from tracing_helpers import assert_same, floats, run
+from window_helpers import Axis
 from zimt import nn
 from zimt.errors import ShapeError
 from zimt.frontends.numpy import trace_call
@@ -79,6 +83,55 @@ def test_rotary_embedding_multiplies_complex_pairs(positions, interleaved):
     turned, expected = (x[real] + 1j * x[imaginary]) * np.exp(1j * angles), np.empty_like(x)
     expected[real], expected[imaginary] = turned.real, turned.imag
     assert_same(run(lambda x, at: nn.rotary_embedding(x, at, 100.0, interleaved), x, positions), expected)
+
+
+# A function of an image and a weight, its definition, and the shapes of two calls.
+WINDOWED = {
+    "conv": (
+        lambda x, w: nn.conv(x, w, w[:, 0, 0, 0], stride=(2, 1), padding=1, dilation=(1, 2)),
+        lambda x, w: oracle.conv(x, w, [Axis(3, 2, 1, 1, 1), Axis(2, 1, 2, 1, 1)], bias=w[:, 0, 0, 0]),
+        [((2, 5, 9, 8), (7, 5, 3, 2)), ((3, 200, 6, 11), (70, 200, 3, 2))],
+    ),
+    "depthwise": (
+        lambda x, w: nn.conv(x, w, padding="same", groups=6),
+        lambda x, w: oracle.conv(x, w, [Axis(4, before=1, after=2)], 6),
+        [((2, 6, 9), (12, 1, 4)), ((3, 6, 40), (18, 1, 4))],
+    ),
+    "conv_transpose": (
+        lambda x, w: nn.conv_transpose(x, w, stride=2, padding=1, output_padding=(0, 1), groups=2),
+        lambda x, w: oracle.conv_transpose(x, w, [Axis(4, 2, 1, 1, 1), Axis(2, 2, 1, 1, 0)], 2),
+        [((2, 6, 5, 7), (6, 5, 4, 2)), ((3, 20, 8, 9), (20, 17, 4, 2))],
+    ),
+    "max_pool": (
+        lambda x: nn.max_pool(x, (3, 2), padding=1, ceil_mode=True),
+        lambda x: np.nanmax(oracle.taps_of(x, [Axis(3, 3, 1, 1, 1), Axis(2, 2, 1, 1, 1)], ceil=True), 0),
+        [((2, 5, 9, 8),), ((3, 2, 6, 41),)],
+    ),
+    "avg_pool": (
+        lambda x: nn.avg_pool(x, 7, 2, 3),
+        lambda x: oracle.taps_of(x, [Axis(7, 2, 1, 3, 3)] * 2, fill=0).mean(0),
+        [((2, 5, 9, 8),), ((3, 2, 6, 41),)],
+    ),
+}
+
+
+@pytest.mark.parametrize(("function", "definition", "calls"), WINDOWED.values(), ids=WINDOWED)
+def test_one_compilation_serves_other_images_and_channels(function, definition, calls):
+    compiled = zimt.jit(function)
+    for shapes in calls:
+        arrays = [floats(*shape) for shape in shapes]
+        assert_near(compiled(*arrays), definition(*arrays).astype(np.float32))
+    assert compiled.compilations == 1
+
+
+def test_a_convolution_in_half_precision_rounds_once():
+    x, w = floats(2, 30, 9, dtype=np.float16), floats(4, 30, 3, dtype=np.float16)
+    assert_same(nn.conv(x, w), oracle.conv(x, w, [Axis(3)]).astype(np.float16))
+
+
+def test_an_unknown_padding_is_refused():
+    with pytest.raises(ShapeError, match="padding is 'full'"):
+        nn.conv(floats(2, 3, 9), floats(4, 3, 3), padding="full")
 
 
 def test_outside_a_trace_it_compiles_itself():

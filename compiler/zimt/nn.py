@@ -5,24 +5,30 @@ first argument, or float64 for integers, and half precision is computed in float
 """
 
 import functools
+import operator
 from collections.abc import Callable
 from typing import Any, ParamSpec
 
 import zimt
+from zimt.errors import ShapeError
 from zimt.frontends.numpy.dispatch import operation
-from zimt.frontends.numpy.library.support import as_floats
+from zimt.frontends.numpy.library.support import as_floats, listed
 from zimt.frontends.numpy.operands import as_axes, as_value, leaves
 from zimt.frontends.numpy.tracer import Tracer
-from zimt.graph import Value
+from zimt.graph import Value, constraints
 from zimt.graph.builder import is_building
+from zimt.ops import convolution, networks, pooling
 from zimt.ops import elementwise as e
-from zimt.ops import networks
 from zimt.ops.sources import iota
 from zimt.ops.views import normalize_axis
+from zimt.ops.windows import Slide, slides_of, spatial_shape
 from zimt.shapes import dtypes
 
 __all__ = [
     "attention",
+    "avg_pool",
+    "conv",
+    "conv_transpose",
     "elu",
     "erf",
     "gelu",
@@ -31,6 +37,7 @@ __all__ = [
     "leaky_relu",
     "log_softmax",
     "logsumexp",
+    "max_pool",
     "relu",
     "rms_norm",
     "rotary_embedding",
@@ -167,3 +174,87 @@ def attention(q: Any, k: Any, v: Any, mask: Any = None, causal: bool = False, sc
     with a cache needs. A query that sees no key gives NaN.
     """
     return networks.attention(as_floats(q), as_value(k), as_value(v), _optional(mask), causal, _optional(scale))
+
+
+def _per_axis(setting: Any, x: Value) -> tuple[int, ...]:
+    """One integer for all the spatial axes, or one for each. The code is compiled for these."""
+    numbers = tuple(map(operator.index, listed(setting)))
+    return numbers * (x.rank - 2) if len(numbers) == 1 else numbers
+
+
+def _slides(x: Value, taps: Any, stride: Any, padding: Any, dilation: Any, ceil: bool = False) -> list[Slide]:
+    if isinstance(padding, str) and padding not in ("valid", "same"):
+        raise ShapeError(f'padding is {padding!r}, but must be "valid", "same" or integers')
+    widths = _per_axis(0 if isinstance(padding, str) else padding, x)
+    sizes = spatial_shape(x, len(taps))
+    slides = slides_of(taps, _per_axis(stride, x), _per_axis(dilation, x), widths, widths, ceil)
+    is_same = isinstance(padding, str) and padding == "same"
+    return list(map(Slide.padded_to_cover, slides, sizes)) if is_same else slides
+
+
+def _taps_of(weight: Value) -> tuple[int, ...]:
+    return tuple(map(constraints().specialize, weight.shape[2:]))
+
+
+def _groups(groups: Any, x: Value) -> int:
+    """Whether each group has one channel decides the schedule, so that is guarded."""
+    count = operator.index(groups)
+    if count > 1:
+        constraints().decide(x.shape[1], "==", count)
+    return count
+
+
+@_on_arrays
+def conv(
+    x: Any, weight: Any, bias: Any = None, stride: Any = 1, padding: Any = 0, dilation: Any = 1, groups: Any = 1
+) -> Value:
+    """As torch's conv1d to conv3d: `x` is [batch, channels, ...], and `weight` [outputs, channels / groups, ...]."""
+    image, factors = as_floats(x), as_value(weight)
+    slides = _slides(image, _taps_of(factors), stride, padding, dilation)
+    return convolution.conv(image, factors, _optional(bias), slides, _groups(groups, image))
+
+
+@_on_arrays
+def conv_transpose(
+    x: Any,
+    weight: Any,
+    bias: Any = None,
+    stride: Any = 1,
+    padding: Any = 0,
+    output_padding: Any = 0,
+    groups: Any = 1,
+    dilation: Any = 1,
+) -> Value:
+    """As torch's conv_transpose1d to conv_transpose3d: `weight` is [channels, outputs / groups, ...]."""
+    image, factors = as_floats(x), as_value(weight)
+    slides = _slides(image, _taps_of(factors), stride, _per_axis(padding, image), dilation)
+    slides = convolution.lengthened(slides, _per_axis(output_padding, image))
+    return convolution.conv_transpose(image, factors, _optional(bias), slides, _groups(groups, image))
+
+
+@_on_arrays
+def max_pool(
+    x: Any, kernel_size: Any, stride: Any = None, padding: Any = 0, dilation: Any = 1, ceil_mode: bool = False
+) -> Value:
+    """Of [batch, channels, ...]. The stride is the kernel size by default. Integers stay integers."""
+    image = as_value(x)
+    taps = _per_axis(kernel_size, image)
+    return pooling.max_pool(
+        image, _slides(image, taps, taps if stride is None else stride, padding, dilation, ceil_mode)
+    )
+
+
+@_on_arrays
+def avg_pool(
+    x: Any,
+    kernel_size: Any,
+    stride: Any = None,
+    padding: Any = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+) -> Value:
+    """Of [batch, channels, ...]. The stride is the kernel size by default."""
+    image = as_floats(x)
+    taps = _per_axis(kernel_size, image)
+    slides = _slides(image, taps, taps if stride is None else stride, padding, 1, ceil_mode)
+    return pooling.average_pool(image, slides, count_include_pad)

@@ -15,6 +15,7 @@ from zimt.kernel.ir import Module
 from zimt.kernel.program import Bucket, Program
 from zimt.kernel.target import Target
 from zimt.passes.attention import recognize_attention
+from zimt.passes.convolutions import optimize_convolutions
 from zimt.passes.fuse import fuse, order_to_follow
 from zimt.passes.loops import order_loops
 from zimt.passes.memory import plan_memory
@@ -30,6 +31,7 @@ from zimt_runtime.signature import Port, Signature
 
 GRAPH_PASSES: tuple[Callable[[Graph, Constraints], Graph], ...] = (
     simplify,
+    optimize_convolutions,
     recognize_attention,  # after simplify, so that only one spelling is left
     merge_sibling_layers,
     unroll_tiny_axes,  # after attention, which looks for the reductions of its softmax

@@ -165,7 +165,7 @@ class Kernel:
         return kernel
 
     def _even_splits(self) -> Iterator[tuple[Axis, Dim]]:
-        for quotient in _quotients(self.dims):
+        for quotient in quotients_in(self.dims):
             for axis in self.axes:
                 step = slope(quotient.dividend, axis)
                 low = None if step is None else exact_quotient(quotient.divisor, step)
@@ -213,7 +213,7 @@ def joins(dim: Dim, slow: Axis, fast: Axis) -> bool:
     return step is not None and slope(dim, slow) == step * fast.extent
 
 
-def _quotients(dims: Sequence[Dim]) -> list[Quotient]:
+def quotients_in(dims: Sequence[Dim]) -> list[Quotient]:
     found: dict[Atom, None] = {}
     pending = list(dims)
     while pending:

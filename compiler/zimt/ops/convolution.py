@@ -50,6 +50,13 @@ def transposed_size(size: Dim, slide: Slide) -> Dim:
     return (size - 1) * slide.stride + slide.span - slide.before - slide.after
 
 
+def lengthened(slides: Sequence[Slide], output_padding: Sequence[int]) -> list[Slide]:
+    """For a transposed convolution whose result goes on for so much more."""
+    if len(output_padding) != len(slides) or min(output_padding) < 0:
+        raise ShapeError(f"the output padding must be {len(slides)} sizes, none of them negative")
+    return [slide._replace(after=slide.after - more) for slide, more in zip(slides, output_padding, strict=True)]
+
+
 def _share(count: Dim, groups: int, what: str) -> Dim:
     if groups < 1:
         raise ShapeError("there must be a group")

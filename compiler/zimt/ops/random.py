@@ -2,8 +2,6 @@
 
 import math
 
-import ml_dtypes
-
 from zimt.graph import Value
 from zimt.ops import elementwise as e
 from zimt.ops.sources import iota
@@ -15,6 +13,7 @@ _ROUNDS = 10
 _MULTIPLIER = 0xD256D193
 _KEY_STEP = 0x9E3779B9
 _WORD = 32
+_DIGITS = {dtypes.bf16: 8, dtypes.f16: 11, dtypes.f32: 24, dtypes.f64: 53}
 
 
 def philox(counter: Value, key: Value) -> Value:
@@ -38,13 +37,13 @@ def _fraction(bits: Value, digits: int, dtype: DType) -> Value:
 
 def uniform(key: Value, shape: Shape, dtype: DType) -> Value:
     """In [0, 1), with no more digits than the dtype holds, so that none rounds up to 1."""
-    return e.cast(_fraction(_bits(key, shape), ml_dtypes.finfo(dtype).nmant + 1, dtypes.accumulator(dtype)), dtype)
+    return e.cast(_fraction(_bits(key, shape), _DIGITS[dtype], dtypes.accumulator(dtype)), dtype)
 
 
 def normal(key: Value, shape: Shape, dtype: DType) -> Value:
     """By Box and Muller's transform, with a word for the radius and a word for the angle."""
     bits, wide = _bits(key, shape), dtypes.accumulator(dtype)
-    digits = min(_WORD, ml_dtypes.finfo(wide).nmant + 1)
+    digits = min(_WORD, _DIGITS[wide])
     radius = e.sqrt(e.mul(e.log(e.sub(1, _fraction(bits, digits, wide))), -2))
     angle = e.mul(_fraction(e.shift_left(bits, _WORD), digits, wide), 2 * math.pi)
     return e.cast(e.mul(radius, e.cos(angle)), dtype)

@@ -8,7 +8,7 @@ import numpy as np
 
 from zimt.errors import ShapeError
 from zimt.graph import Kind, Operand, Primitive, Sample, Value, constraints, emit, primitive
-from zimt.kernel.expr import Expr, apply, identity
+from zimt.kernel.expr import Expr, Form, apply, identity
 from zimt.ops.elementwise import FUNCTIONS, bit_or, cast, div, equal, mul, not_equal, select, sub, widen
 from zimt.ops.indexing import axis_iota
 from zimt.ops.views import concrete, move_axes, normalize_axes, normalize_axis, squeeze
@@ -61,7 +61,12 @@ class UnrolledReduce(Reduce):
             range(*concrete([size])) if axis in self.axes else [index[axis]] for axis, size in enumerate(x.shape)
         )
         terms = (x[position] for position in itertools.product(*choices))
-        return functools.reduce(lambda total, term: apply(self.combine, x.dtype, total, term), terms)
+        return functools.reduce(self._with_term, terms)
+
+    def _with_term(self, total: Expr, term: Expr) -> Expr:
+        if (self.combine, term.form, term.detail) == ("add", Form.APPLY, "mul") and term.dtype in dtypes.FLOATS:
+            return apply("fma", term.dtype, *term.args, total)
+        return apply(self.combine, term.dtype, total, term)
 
 
 @primitive(Kind.OPAQUE)

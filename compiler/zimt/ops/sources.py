@@ -9,6 +9,7 @@ import numpy.typing as npt
 from zimt.graph import Kind, Primitive, Sample, Value, emit, primitive
 from zimt.kernel import expr
 from zimt.kernel.expr import Expr
+from zimt.ops.views import Broadcast
 from zimt.shapes import Dim, Shape, SymDim, TensorType, dtypes, symbol
 from zimt.shapes.dtypes import Array, DType
 from zimt.shapes.types import dot, row_major_strides
@@ -132,3 +133,17 @@ def uniform_value(value: Value) -> Any:
         (value,) = value.operands
     array = constant_array(value)
     return array.flat[0] if array is not None and array.size == 1 else None
+
+
+def repeated_constant(value: Value, rank: int) -> Array | None:
+    """The constant that the value's last axes hold, if it is the same along all the others."""
+    array = constant_array(value.operands[0] if isinstance(value.op, Broadcast) else value)
+    if array is None or array.shape != (1,) * (value.rank - rank) + value.shape[-rank:]:
+        return None
+    return array.reshape(array.shape[-rank:])
+
+
+def per_channel(value: Value) -> Array | None:
+    """The constant that the value repeats, if it varies at most along the last axis."""
+    number = uniform_value(value)
+    return repeated_constant(value, rank=1) if number is None else np.asarray(number)

@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from zimt.errors import ShapeError
-from zimt.graph import Kind, Operand, Primitive, Sample, Value, constraints, emit, primitive
+from zimt.graph import Graph, Kind, Operand, Primitive, Sample, Value, constraints, emit, primitive
 from zimt.kernel.expr import Expr
 from zimt.ops.splices import pad
-from zimt.ops.views import concrete, move_axes
+from zimt.ops.views import Reshape, concrete, move_axes
 from zimt.shapes import Dim, Shape, TensorType, ceil_div, dim_max, dim_min, symbol
 from zimt.shapes.dtypes import Array
 
@@ -37,7 +37,7 @@ class Windows(Primitive):
 
     def reference(self, x: Array) -> Array:
         grids = np.indices(concrete(self.counts + self.taps), sparse=True)
-        return x[(..., *self._positions(grids), slice(None))]  # type: ignore[arg-type, no-any-return]
+        return x[(..., *self._positions(grids), slice(None))]  # type: ignore[arg-type]
 
     def element(self, index: Shape, x: Operand) -> Expr:
         leading = -1 - 2 * len(self.taps)
@@ -62,7 +62,7 @@ class Slide(NamedTuple):
     def span(self) -> Dim:
         return (self.taps - 1) * self.dilation + 1
 
-    def count(self, size: Dim) -> Dim:
+    def windows_in(self, size: Dim) -> Dim:
         reach = self.after - self.span + self.stride
         if self.ceil:
             return ceil_div(self.before + size + dim_min(reach, 0), self.stride)
@@ -73,7 +73,7 @@ class Slide(NamedTuple):
         total = dim_max((ceil_div(size, self.stride) - 1) * self.stride + self.span - size, 0)
         return self.padded_by(total, odd_after)
 
-    def padded_by(self, total: Dim, odd_after: bool) -> "Slide":
+    def padded_by(self, total: Dim, odd_after: bool = True) -> "Slide":
         before = total // 2 if odd_after else total - total // 2
         return self._replace(before=before, after=total - before)
 
@@ -117,7 +117,9 @@ def pad_image(image: Value, widths: Sequence[tuple[Dim, Dim]], fill: float = 0) 
 
 def windows(image: Value, slides: Sequence[Slide], fill: float = 0) -> Value:
     """[..., *counts, *taps, channels], with `fill` wherever a window leaves the image."""
-    counts = tuple(slide.count(size) for slide, size in zip(slides, image.shape[-1 - len(slides) : -1], strict=True))
+    counts = tuple(
+        slide.windows_in(size) for slide, size in zip(slides, image.shape[-1 - len(slides) : -1], strict=True)
+    )
     for count in counts:
         constraints().require(count, ">=", 0, "the window is so much larger than the input that a size is negative")
     padded = pad_image(image, [(s.before, s.after + (s.stride - 1) * s.ceil) for s in slides], fill)
@@ -128,3 +130,14 @@ def windows(image: Value, slides: Sequence[Slide], fill: float = 0) -> Value:
 def tap_axes(slides: Sequence[Slide]) -> range:
     """Of what `windows` gives."""
     return range(-1 - len(slides), -1)
+
+
+def has_windows(graph: Graph) -> bool:
+    bodies = (body for node in graph.nodes for body in vars(node.op).values() if isinstance(body, Graph))
+    return any(isinstance(node.op, Windows) for node in graph.nodes) or any(map(has_windows, bodies))
+
+
+def windows_under(matrix: Value) -> Value | None:
+    """The windows that a product's left operand lists, if it is a convolution."""
+    source = matrix.operands[0] if isinstance(matrix.op, Reshape) else matrix
+    return source if isinstance(source.op, Windows) else None

@@ -9,13 +9,18 @@ from zimt.graph import Graph, Kind, Node, Value
 from zimt.ops.elementwise import Elementwise
 from zimt.ops.indexing import Gather
 from zimt.ops.products import Attention
+from zimt.ops.sources import uniform_value
+from zimt.ops.splices import UpdateSlice
 from zimt.ops.views import Broadcast, Reshape, Transpose
+from zimt.ops.windows import Windows, windows_under
+from zimt.shapes import surely
 from zimt.shapes.dim import atoms_of
 from zimt.shapes.piecewise import Quotient
 
 _MAX_DEPTH = 24  # of one stage's expression
 _MAX_FREE_COST = 6
 _MAX_SCALAR_COST = 200  # a scalar is computed once for each task, not for each element
+_FEW_CHANNELS = 8
 _COMPUTED_ALONE = (Kind.REDUCTION, Kind.ANCHOR, Kind.OPAQUE, Kind.HOST)
 _REPEATEDLY = object()  # stands for a reader that visits each element many times
 
@@ -43,7 +48,9 @@ def stored_values(graph: Graph) -> set[Value]:
         elif kind is Kind.WRITE:
             stored.add(node.inputs[1])
         elif kind is Kind.ANCHOR:
-            stored.update(filter(None, map(_reshape_to_store, node.inputs[:3])))
+            stored.update(filter(None, [*map(_reshape_to_store, node.inputs[:3]), _image_to_store(node.inputs[0])]))
+        elif isinstance(node.op, Windows) and _is_padding(node.inputs[0]):
+            free.add(node.inputs[0])
         own: set[object] = {node}
         depth = 0
         if len(node.outputs) == 1 and kind is not Kind.SOURCE and (value := node.output) not in stored:
@@ -72,7 +79,7 @@ def is_uneven_reshape(value: Value) -> bool:
 def _reads_repeatedly(node: Node, position: int) -> bool:
     if node.op.kind is Kind.ANCHOR:
         return not isinstance(node.op, Attention) or position < 3
-    return isinstance(node.op, Broadcast) or (isinstance(node.op, Gather) and position == 0)
+    return isinstance(node.op, Broadcast | Windows) or (isinstance(node.op, Gather) and position == 0)
 
 
 def _free_values(graph: Graph) -> set[Value]:
@@ -106,3 +113,29 @@ def _reshape_to_store(operand: Value) -> Value | None:
             return None if only_splits else operand
         operand = source
     return None
+
+
+def _is_padding(value: Value) -> bool:
+    """Whether it puts a constant around an image. That costs one test for all the channels of a pixel."""
+    if not isinstance(value.op, UpdateSlice):
+        return False
+    base, image = value.operands
+    return uniform_value(base) is not None and set(value.op.steps) == {1} and base.shape[-1] == image.shape[-1]
+
+
+def _image_to_store(matrix: Value) -> Value | None:
+    """A product reads an image in place if its channels are contiguous.
+
+    A few channels are stored with their padding, which makes a whole row of taps contiguous.
+    """
+    patches = windows_under(matrix)
+    if patches is None:
+        return None
+    (image,) = patches.operands
+    if _is_padding(image) and not surely(image.shape[-1], "<=", _FEW_CHANNELS):
+        image = image.operands[1]
+    while image.op and image.op.kind is Kind.VIEW:
+        if isinstance(image.op, Transpose) and image.op.perm[-1] != image.rank - 1:
+            break
+        (image,) = image.operands
+    return image

@@ -11,6 +11,7 @@ from functools import partial
 from zimt.kernel.expr import Axis, Expr, walk
 from zimt.kernel.fused import Kernel, Style, joins, memory_order, new_axes
 from zimt.kernel.program import Program
+from zimt.kernel.runs import runs_of_left
 from zimt.kernel.scope import MAX_SHUFFLED_STEP
 from zimt.shapes.dim import slope
 
@@ -60,7 +61,10 @@ def _as_matrices(kernel: Kernel) -> Kernel:
         fixed_per_row, fixed_per_column = (keys, values), (queries, keys, score)
     columns = _last_run([axis for axis in kernel.axes if _only_in(axis, by_column, fixed_per_column)], by_column)
     rest = [axis for axis in kernel.axes if axis not in columns]
-    rows = _last_run([axis for axis in rest if not _used(axis, fixed_per_row)], by_row)
+    rows = [axis for axis in rest if not _used(axis, fixed_per_row)]
+    # Rows that are found by the addresses of their runs need not be evenly spaced.
+    if kernel.style is not Style.MATMUL or not runs_of_left(kernel.anchor):
+        rows = _last_run(rows, by_row)
     return kernel.regrouped([*([axis] for axis in rest if axis not in rows), rows, columns])
 
 

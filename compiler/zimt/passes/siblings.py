@@ -8,8 +8,8 @@ import numpy as np
 from zimt.graph import Graph, Kind, Node, Value
 from zimt.ops.elementwise import Elementwise, add
 from zimt.ops.products import Matmul, matmul
-from zimt.ops.sources import constant, constant_array
-from zimt.ops.views import Broadcast, narrow
+from zimt.ops.sources import constant, repeated_constant
+from zimt.ops.views import narrow
 from zimt.passes.rewrite import Rules
 from zimt.shapes import Constraints
 from zimt.shapes.dtypes import Array
@@ -51,19 +51,11 @@ def merge_sibling_layers(graph: Graph, known: Constraints | None = None) -> Grap
 
 
 def _as_layer(product: Node, readers: list[Node]) -> _Layer | None:
-    weight = _repeated_constant(product.inputs[1], rank=2)
+    weight = repeated_constant(product.inputs[1], rank=2)
     if weight is None:
         return None
     if len(readers) == 1 and readers[0].op == Elementwise("add"):
         for term in readers[0].inputs:
-            if (bias := _repeated_constant(term, rank=1)) is not None:
+            if (bias := repeated_constant(term, rank=1)) is not None:
                 return _Layer(readers[0].output, weight, bias)
     return _Layer(product.output, weight, None)
-
-
-def _repeated_constant(value: Value, rank: int) -> Array | None:
-    """The constant that the value's last axes hold, if it is the same along all the others."""
-    array = constant_array(value.operands[0] if isinstance(value.op, Broadcast) else value)
-    if array is None or array.shape != (1,) * (value.rank - rank) + value.shape[-rank:]:
-        return None
-    return array.reshape(array.shape[-rank:])

@@ -3,15 +3,17 @@
 from zimt.graph import Graph, Node, Value, constraints, emit
 from zimt.kernel.fused import Kernel, Style
 from zimt.kernel.scope import MAX_SHUFFLED_STEP
-from zimt.ops.elementwise import mul
+from zimt.ops.elementwise import Elementwise, mul
 from zimt.ops.products import Matmul
 from zimt.ops.reductions import Reduce, UnrolledReduce, reduce
-from zimt.ops.views import concrete, expand_dims, move_axes
+from zimt.ops.views import Broadcast, Reshape, concrete, expand_dims, move_axes
+from zimt.ops.windows import Windows
 from zimt.passes.rewrite import Rules
 from zimt.shapes import Dim, product
 from zimt.shapes.dim import slope
 
 _LONG_ENOUGH = 8
+_MAX_UNROLLED_TAPS = 27
 _WORTH_A_BUCKET = 1024  # elements
 
 unroll_tiny_axes = Rules("unroll_tiny_axes")
@@ -25,8 +27,19 @@ def _is_tiny(size: Dim) -> bool:
 def unroll_reduce(node: Node) -> Value | None:
     assert isinstance(node.op, Reduce)
     (x,) = node.inputs
-    tiny = _is_tiny(product(x.shape[axis] for axis in node.op.axes))
-    return emit(UnrolledReduce(node.op.combine, node.op.axes), x) if tiny else None
+    size = product(x.shape[axis] for axis in node.op.axes)
+    is_small_window = isinstance(size, int) and 1 <= size <= _MAX_UNROLLED_TAPS and _is_over_taps(x, node.op.axes)
+    return emit(UnrolledReduce(node.op.combine, node.op.axes), x) if _is_tiny(size) or is_small_window else None
+
+
+def _is_over_taps(x: Value, axes: tuple[int, ...]) -> bool:
+    """Whether the axes count the taps of windows, which may have been weighted."""
+    for source in x.operands if x.op == Elementwise("mul") else [x]:
+        while isinstance(source.op, Broadcast | Reshape):
+            (source,) = source.operands
+        if isinstance(source.op, Windows) and source.op.taps == tuple(x.shape[axis] for axis in axes):
+            return True
+    return False
 
 
 @unroll_tiny_axes.rule(Matmul)

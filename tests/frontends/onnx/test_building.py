@@ -53,12 +53,13 @@ def test_sizes_fixed_beforehand():
 
 def test_every_unsupported_op_is_reported_at_once():
     text = """(float[n] x, bool c) => (y) {
-        a = Conv(x, x)
+        a = StringConcat(x, x)
         b = com.example.Relu(a)
-        y = If(c) <then_branch = t () => (p) { p = Conv(b, b) }, else_branch = e () => (q) { q = MaxPool(b) }>
+        y = If(c) <then_branch = t () => (p) { p = StringConcat(b, b) },
+                   else_branch = e () => (q) { q = StringSplit(b) }>
     }"""
     with pytest.raises(
-        UnsupportedError, match=re.escape("Conv (2 nodes), MaxPool (1 node), com.example.Relu (1 node)")
+        UnsupportedError, match=re.escape("StringConcat (2 nodes), StringSplit (1 node), com.example.Relu (1 node)")
     ):
         graph_of(parse(text))
 
@@ -108,7 +109,7 @@ def random_model(rng, op_type):
     inputs, weights, names, chosen = [], [], [], {}
     for position, formal in enumerate(schema.inputs[: rng.randint(schema.min_input, len(schema.inputs))]):
         usable = [t for t in ("float", "float16", "int64", "uint8", "bool") if f"tensor({t})" in formal.types]
-        code = getattr(onnx.TensorProto, chosen.setdefault(formal.type_str, rng.choice(usable)).upper())
+        code = getattr(onnx.TensorProto, chosen.setdefault(formal.type_str, rng.choice(usable or ["int32"])).upper())
         shape = [rng.choice([0, 1, 1, 2, 2, 3]) for _ in range(rng.choice([0, 1, 1, 2, 3]))]
         names.append(f"x{position}")
         if rng.random() < 0.5:

@@ -2,7 +2,8 @@
 
 A task holds a block of the right matrix in its second-level cache, as panels, and streams bands of the left
 matrix past it. Weights come packed already. Other matrices are packed a block at a time, unless there are
-too few rows to repay that.
+too few rows to repay that. The left matrix is read where it lies if it has strides, or if its rows are made of
+contiguous runs, as a convolution's are. Otherwise it is staged.
 """
 
 from collections.abc import Sequence
@@ -11,7 +12,9 @@ from functools import partial
 from zimt.kernel.abi import Grid
 from zimt.kernel.fused import Kernel, roots_of
 from zimt.kernel.ir import Val
+from zimt.kernel.runs import runs_of_left
 from zimt.kernel.scope import Scope
+from zimt.schedules.cpu.patches import Patches
 from zimt.schedules.cpu.staging import PADDING, Matrix, in_place, is_strided, is_transposed, stage
 from zimt.schedules.cpu.tasks import (
     Range,
@@ -30,7 +33,7 @@ from zimt.schedules.cpu.tasks import (
     widened,
 )
 from zimt.schedules.cpu.thin import dot_products, multiply_thin, scaled_rows
-from zimt.schedules.cpu.tiles import MAX_PREFETCH_STEP, TILE_ROWS, multiply, panel_width
+from zimt.schedules.cpu.tiles import MAX_PREFETCH_STEP, TILE_ROWS, RunTable, multiply, panel_width
 from zimt.schedules.cpu.traffic import (
     store_all,
 )
@@ -92,16 +95,18 @@ class _Matmul:
         self.packed = kernel.anchor.detail == "packed_matmul"
         # The weights may be packed for another CPU, whose wider panels then hold several of this one's.
         self.packed_width = (self.packed and slope(self.right.dims[0], self.depth)) or 0
-        self.left_in_place = is_strided(self.left, self.row, self.depth) and not is_transposed(
+        self.left_is_strided = is_strided(self.left, self.row, self.depth) and not is_transposed(
             self.left, self.row, self.depth
         )
+        self.runs = None if self.left_is_strided else runs_of_left(kernel.anchor)
+        self.left_in_place = self.left_is_strided or self.runs is not None
         self.may_stream = (
             not self.packed
             and is_strided(self.right, self.depth, self.column)
             and slope(self.right.dims[0], self.column) == 1
         )
         self.may_dot = (
-            self.left_in_place
+            self.left_is_strided
             and slope(self.left.dims[0], self.depth) == 1
             and is_transposed(self.right, self.depth, self.column)
             and not surely(self.row.extent, ">", _DOT_ROWS)
@@ -145,21 +150,26 @@ class _Matmul:
         self.panels_offset = scratch.reserve(self.dtype, 0 if self.packed else deep * wide)
         grain = b.index(TASK_PRODUCTS).parts((height + 4) * (depth + 8) * wide)
         layers = rows.parts(height)
+        patches = self.runs and Patches(self.runs, self.row, host, scratch, height)
         with (
             launch(host, Grid(batch * layers, columns.parts(wide), 1, grain, scratch.size)) as task,
             task.scope.b.loop(*task.rows) as number,
-            task.scope.b.loop(*task.columns) as strip,
         ):
             height, self.deep, self.wide = map(task.get, sizes)
             matrix, layer = digits(number, [task.get(layers)])
             scope = unflattened(task.scope, self.batch, matrix)
             down = span(scope, self.row.extent).part(layer * height, height)
-            block = task, scope, down, span(scope, self.column.extent).part(strip * self.wide, self.wide)
-            if self.may_dot or (self.may_stream and self.left_in_place):
-                few = scope.dim(self.row.extent) <= (_DOT_ROWS if self.may_dot else _SUMMED_ROWS)
-                scope.b.branch(few, partial(self._untiled_block, *block), partial(self._block, *block))
-            else:
-                self._block(*block)
+            self.table = patches.locate(task, scope, down) if patches else None
+            with scope.b.loop(*task.columns) as strip:
+                self._any_block(task, scope, down, span(scope, self.column.extent).part(strip * self.wide, self.wide))
+
+    def _any_block(self, task: Task, scope: Scope, down: Range, across: Range) -> None:
+        block = task, scope, down, across
+        if self.may_dot or (self.may_stream and self.left_is_strided):
+            few = scope.dim(self.row.extent) <= (_DOT_ROWS if self.may_dot else _SUMMED_ROWS)
+            scope.b.branch(few, partial(self._untiled_block, *block), partial(self._block, *block))
+        else:
+            self._block(*block)
 
     def _untiled_block(self, task: Task, scope: Scope, down: Range, across: Range) -> None:
         depth = span(scope, self.depth.extent)
@@ -180,7 +190,7 @@ class _Matmul:
                 self._pack(task, scope, deep, across)
             with b.loop(down.start, (down.stop - self.spare).at_least(down.start + 1), self.band) as top:
                 band = Range(top, (top + self.band + self.spare >= down.stop).select(down.stop, top + self.band))
-                left = self._left_band(task, scope, band, deep)
+                left = self._left_band(task, scope, down, band, deep)
                 result = Matrix(sums + (whole.stop > self.deep).select(top - down.start, 0) * self.wide, self.wide)
                 with b.loop(*across, self.width) as column:
                     right = self._panel(task, scope, deep, across, column)
@@ -195,7 +205,9 @@ class _Matmul:
                 with b.when(deep.stop >= whole.stop):
                     store_block(scope, self.kernel, (band, across), result)
 
-    def _left_band(self, task: Task, scope: Scope, band: Range, deep: Range) -> Matrix:
+    def _left_band(self, task: Task, scope: Scope, down: Range, band: Range, deep: Range) -> Matrix | RunTable:
+        if self.table:
+            return self.table.from_element(band.start - down.start, deep.start)
         if self.left_in_place:
             return in_place(scope, self.left, self.row, self.depth, band.start, deep.start)
         memory = task.memory(self.band_offset, self.dtype)

@@ -1,7 +1,11 @@
 """The register tile that matmul and attention share. It is compiled once for a program."""
 
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
+from typing import NamedTuple
 
+from zimt.kernel.abi import WORDS
 from zimt.kernel.builder import Cell, FunctionBuilder
 from zimt.kernel.ir import BYTES, INDEX, Operand, Type, Val
 from zimt.kernel.target import CACHE_LINE, Target
@@ -20,8 +24,21 @@ def panel_width(target: Target, dtype: DType) -> int:
     return target.registers // 8 * target.lanes(dtype)
 
 
+class RunTable(NamedTuple):
+    """A left matrix whose rows are made of contiguous runs. Run r of row i is at `addresses[r * run_step + i]`."""
+
+    addresses: Val
+    run_step: Val
+    length: Val  # of a run, and at least 1
+    skipped: Val  # elements at the start of the first run
+
+    def from_element(self, row: Val, depth: Val) -> "RunTable":
+        run = depth.unsigned_div(self.length)
+        return self._replace(addresses=self.addresses + run * self.run_step + row, skipped=depth - run * self.length)
+
+
 def multiply(
-    left: Matrix,
+    left: Matrix | RunTable,
     right: Matrix,
     result: Matrix,
     sizes: tuple[Operand, Operand, Operand],
@@ -35,17 +52,20 @@ def multiply(
     """
     b, dtype = result.start.builder, result.start.dtype
     pointer = Type(dtype, pointer=True)
-    params = [pointer, INDEX, INDEX, pointer, INDEX, pointer, INDEX, INDEX, INDEX, INDEX, INDEX, BYTES, INDEX]
-    function = b.helper(f"multiply_{dtypes.NAMES[dtype]}", params, _Multiply)
+    params = [pointer, INDEX, pointer, INDEX, INDEX, INDEX, INDEX, INDEX, BYTES, INDEX]
+    if isinstance(left, Matrix):
+        function = b.helper(f"multiply_{dtypes.NAMES[dtype]}", [*params, pointer, INDEX, INDEX], _Multiply)
+    else:
+        function = b.helper(f"multiply_runs_{dtypes.NAMES[dtype]}", [*params, WORDS, *[INDEX] * 3], _MultiplyRuns)
     ahead, step = prefetch or (result.start, 0)
-    b.call(function, *left, *right[:2], *result[:2], *sizes, accumulate.to(dtypes.i64), ahead.bitcast(dtypes.u8), step)
+    b.call(function, *right[:2], *result[:2], *sizes, accumulate.to(dtypes.i64), ahead.bitcast(dtypes.u8), step, *left)
 
 
 class _Multiply:
     def __init__(self, b: FunctionBuilder, *params: Val) -> None:
         self.b = b
-        self.left, self.right, self.result = Matrix(*params[:3]), Matrix(*params[3:5]), Matrix(*params[5:7])
-        self.rows, self.depth, columns, accumulate, self.ahead, self.ahead_step = params[7:]
+        self.right, self.result = Matrix(*params[:2]), Matrix(*params[2:4])
+        self.rows, self.depth, columns, accumulate, self.ahead, self.ahead_step, *self.left = params[4:]
         self.accumulate = accumulate.ne(0)
         self.dtype = self.result.start.dtype
         self.lanes, width = b.target.lanes(self.dtype), panel_width(b.target, self.dtype)
@@ -67,16 +87,24 @@ class _Multiply:
                 self._tile(row, height, column, vectors, ahead)
                 done.value = row + height
 
+    @contextmanager
+    def _depth_loop(self, rows: Sequence[Val], carry: Sequence[Cell]) -> Iterator[list[Val]]:
+        """Gives the address of each row's element."""
+        left, along = Matrix(*self.left), Cell(self.b.constant(0))
+        with self.b.loop(0, self.depth, carry=[*carry, along]):
+            yield [left.start + row * left.row_step + along.value for row in rows]
+            along.value += left.column_step
+
     def _tile(self, row: Val, height: int, column: Val, vectors: int, ahead: Cell) -> None:
         b, lanes = self.b, self.lanes
-        lines = [self.left.start + (row + line) * self.left.row_step for line in range(height)]
-        sums = [[Cell(b.constant(0, Type(self.dtype, lanes))) for _ in range(vectors)] for _ in lines]
+        rows = [row + line for line in range(height)]
+        sums = [[Cell(b.constant(0, Type(self.dtype, lanes))) for _ in range(vectors)] for _ in rows]
         cells = [cell for line in sums for cell in line]
-        panel, along = Cell(self.right.start + column), Cell(b.constant(0))
-        with b.loop(0, self.depth, carry=[*cells, panel, along, ahead]):
+        panel = Cell(self.right.start + column)
+        with self._depth_loop(rows, [*cells, panel, ahead]) as addresses:
             factors = [b.load(panel.value + vector * lanes, lanes) for vector in range(vectors)]
-            for line, totals in zip(lines, sums, strict=True):
-                element = b.load(line + along.value)
+            for address, totals in zip(addresses, sums, strict=True):
+                element = b.load(address)
                 for factor, total in zip(factors, totals, strict=True):
                     total.value = factor.fma(element, total.value)
             if vectors > 1 and height > 2:
@@ -84,13 +112,22 @@ class _Multiply:
                     b.prefetch(ahead.value + offset, level=2)
                 ahead.value += self.ahead_step
             panel.value += self.right.row_step
-            along.value += self.left.column_step
         corner = self.result.start + column
-        places = [
-            corner + (row + line) * self.result.row_step + at * lanes for line in range(height) for at in range(vectors)
-        ]
+        places = [corner + line * self.result.row_step + at * lanes for line in rows for at in range(vectors)]
         with b.when(self.accumulate, cells):
             for cell, place in zip(cells, places, strict=True):
                 cell.value += b.load(place, lanes)
         for cell, place in zip(cells, places, strict=True):
             b.store(place, cell.value)
+
+
+class _MultiplyRuns(_Multiply):
+    @contextmanager
+    def _depth_loop(self, rows: Sequence[Val], carry: Sequence[Cell]) -> Iterator[list[Val]]:
+        b, left = self.b, RunTable(*self.left)
+        entries = Cell(left.addresses + rows[0])
+        with b.loop(-left.skipped, self.depth, left.length, [*carry, entries]) as start:
+            lines = [b.load_word(entries.value, line, self.result.start.type) for line in range(len(rows))]
+            with b.loop((-start).at_least(0), left.length.at_most(self.depth - start), carry=carry) as along:
+                yield [line + along for line in lines]
+            entries.value += left.run_step

@@ -17,7 +17,9 @@ from zimt.shapes.dtypes import DType
 
 def _key(seed: float | None) -> Value:
     if seed is None:
-        raise UnsupportedError("a random op without a seed is not supported, since its values would repeat at each call")
+        raise UnsupportedError(
+            "a random op without a seed is not supported, since its values would repeat at each call"
+        )
     return constant(np.float32(seed).view(np.uint32))
 
 

@@ -40,7 +40,9 @@ def read_slides(
     widths = tuple(pads) if pads and is_explicit else (0,) * 2 * rank
     require_count("pads", widths, 2 * rank)
     ones = [1] * rank
-    slides = slides_of(taps, strides or ones, dilations or ones, widths[:rank], widths[rank:], ceil_mode * is_explicit > 0)
+    slides = slides_of(
+        taps, strides or ones, dilations or ones, widths[:rank], widths[rank:], ceil_mode * is_explicit > 0
+    )
     if not is_same:
         return slides
     return [slide.padded_to_cover(size, auto_pad == "SAME_UPPER") for slide, size in zip(slides, sizes, strict=True)]
@@ -68,24 +70,22 @@ def conv_transpose(
     is_same = choose("auto_pad", auto_pad, _IS_SAME)
     slides = read_slides(x, weight, auto_pad="VALID" if is_same else auto_pad, **window)
     sizes, extra = x.shape[2:], output_padding or [0] * len(slides)
-    require_count("output paddings", extra, len(slides))
-    if min(extra) < 0:
-        raise ShapeError("an output padding is negative")
-    if output_shape or is_same:
-        # Exporters also list the batch and the channels.
-        wanted = output_shape[-len(slides) :] or [size * s.stride for size, s in zip(sizes, slides, strict=True)]
-        require_count("sizes in output_shape", wanted, len(slides))
-        axes = zip(slides, sizes, extra, wanted, strict=True)
-        slides = [_padded_to_give(*axis, odd_after=auto_pad == "SAME_UPPER") for axis in axes]
-    slides = [slide._replace(after=slide.after - more) for slide, more in zip(slides, extra, strict=True)]
-    return convolution.conv_transpose(x, weight, bias, slides, group)
+    if not (output_shape or is_same):
+        return convolution.conv_transpose(x, weight, bias, convolution.lengthened(slides, extra), group)
+    # Exporters also list the batch and the channels.
+    wanted: Sequence[Dim] = output_shape[-len(slides) :]
+    wanted = wanted or [size * slide.stride for size, slide in zip(sizes, slides, strict=True)]
+    require_count("sizes in output_shape", wanted, len(slides))
+    unpadded = convolution.lengthened([slide.padded_by(0) for slide in slides], extra)
+    padded = [_padded_to_give(*axis, auto_pad == "SAME_UPPER") for axis in zip(unpadded, sizes, wanted, strict=True)]
+    return convolution.conv_transpose(x, weight, bias, padded, group)
 
 
-def _padded_to_give(slide: Slide, size: Dim, extra: int, wanted: Dim, odd_after: bool) -> Slide:
+def _padded_to_give(slide: Slide, size: Dim, wanted: Dim, odd_after: bool) -> Slide:
     """A result that is too short grows at its end."""
-    total = convolution.transposed_size(size, slide._replace(before=0, after=0)) + extra - wanted
-    before = slide.padded_by(dim_max(total, 0), odd_after).before
-    return slide._replace(before=before, after=total - before)
+    excess = convolution.transposed_size(size, slide) - wanted
+    before = slide.padded_by(dim_max(excess, 0), odd_after).before
+    return slide._replace(before=before, after=slide.after + excess - before)
 
 
 @op("MaxPool")
