@@ -103,6 +103,11 @@ def test_faults_in_the_frame(text, cause):
         (f"%y: f32[n] = ^if(%c, %x)\nthen = {PASS_ON}\notherwise = {PASS_ON}", "the ranks differ"),
         (f"%y: f32[n] = neg(%v)\nthen = ^{PASS_ON}", "no body named then"),
         ("if(%c)\nthen = graph():\nreturn ^%v", "not defined in this graph"),
+        (
+            "%k: f32[6, 4] = transpose(%x, perm=(1, 0))\n%y: f32[4, 6] = ^attention(%x, %k, %x)\n"
+            "score = graph(%0: f32[]):\n%1: f32[] = constant(value=1)\nreturn %1",
+            "must depend on its first input",
+        ),
         ("^while(%c)\nbody = graph(%0: bool[]):\nreturn", "must return the condition"),
         (f"if(%c, %i)\nthen = {FIND_K}\notherwise = {FIND_K.replace('bind', '^bind')}", "already bound"),
         ("if(%c)\nthen = graph():\n" * 32 + "if(%c)\nthen = ^graph():", "nested more than"),
@@ -166,12 +171,16 @@ def test_a_symbol_on_both_sides_does_not_put_a_check_off():
         run(np.ones((2, 2), np.float32), np.ones(3, np.float32))
 
 
+def kind(token):
+    return token.isdigit(), token[0].isalpha(), token[0] == "%"
+
+
 def mutated(text, rng):
     tokens = re.findall(r"%?\w+|\s+|.", text)
     odd = ["-1", "0", "99", "1e999", "None", "True", "'", "()", "[]", "é", "\0", "\r", "\\", "-", str(1 << 63)]
     for _ in range(rng.choice([1, 1, 2, 4])):
         at = rng.randrange(len(tokens))
-        alike = [token for token in tokens if token[:1].isalpha() == tokens[at][:1].isalpha() and token[0].isalnum()]
+        alike = [token for token in tokens if kind(token) == kind(tokens[at])]
         tokens[at : at + rng.choice([1, 1, 1, 3])] = [rng.choice(rng.choice([tokens, odd, alike, alike, [" "]]))]
     lines = "".join(tokens).split("\n")
     if rng.random() < 0.3:

@@ -139,6 +139,11 @@ def _check_product(op: Matmul | Attention, types: Sequence[TensorType]) -> None:
         _need([x.type for x in score.outputs] == [types[0].with_shape(())], "the score is a scalar of the same dtype")
         is_scalar = all(x.op.kind in (Kind.SOURCE, Kind.ELEMENTWISE) and x.output.rank == 0 for x in score.nodes)
         _need(is_scalar and not score.requirements, "the score is an elementwise graph on scalars")
+        from_product = {score.inputs[0]}
+        for node in score.nodes:
+            if not from_product.isdisjoint(node.inputs):
+                from_product.add(node.output)
+        _need(score.outputs[0] in from_product, "the score must depend on its first input, the product")
 
 
 def _check_condition(x: TensorType) -> None:
