@@ -141,6 +141,23 @@ def test_sizes_that_no_proof_settles_are_checked_at_each_call(lines, good, bad):
         run(*(np.ones(size, np.float32) for size in bad))
 
 
+@pytest.mark.parametrize(
+    ("region", "value"),
+    [("starts=(k,), steps=(1,), shape=(9,)", (1 << 63) - 1), ("starts=(0,), steps=(8,), shape=(k,)", (1 << 61) + 1)],
+)
+def test_a_region_whose_end_wraps_round_is_refused(region, value):
+    run = compile_graph(
+        parse_graph(f"""
+        graph(%x: f32[n], %k: i64[]):
+          bind_dim(%k, dim=k)
+          %part: f32[{region[-3]}] = slice(%x, {region})
+          %sum: f32[1] = reduce(%part, combine='add', axes=(0,))
+          return %sum""")
+    )
+    with pytest.raises(InputError, match="outside axis 0"):
+        run(np.ones(2, np.float32), np.array(value))
+
+
 def test_a_guard_in_a_branch_applies_only_there():
     run = compile_graph(
         parse_graph("""

@@ -112,7 +112,10 @@ def _check_region(x: TensorType, starts: Shape, steps: Sequence[int], shape: Sha
     for axis, (size, first, step, count) in enumerate(zip(x.shape, starts, steps, shape, strict=True)):
         known.guard(count, ">=", 0, "a size is negative")
         lowest, highest = (first, first + step * (count - 1))[:: 1 if step > 0 else -1]
-        for margin in lowest, size - 1 - highest:
+        if known.prove(lowest, ">=", 0) and known.prove(highest, "<", size):
+            continue
+        # The last two follow from the first two, unless a huge start or count makes `highest` wrap round.
+        for margin in lowest, size - 1 - highest, size - 1 - lowest, size // abs(step) + 1 - count:
             if not known.prove(margin, ">=", 0):  # an empty region may lie anywhere
                 known.guard(dim_min(count, 1) * margin, ">=", 0, f"the region lies outside axis {axis} of {x}")
 
@@ -138,7 +141,8 @@ def _check_product(op: Matmul | Attention, types: Sequence[TensorType]) -> None:
         _check_body(score, [x.with_shape(()) for x in (types[0], *types[3:])])
         _need([x.type for x in score.outputs] == [types[0].with_shape(())], "the score is a scalar of the same dtype")
         is_scalar = all(x.op.kind in (Kind.SOURCE, Kind.ELEMENTWISE) and x.output.rank == 0 for x in score.nodes)
-        _need(is_scalar and not score.requirements, "the score is an elementwise graph on scalars")
+        has_sizes = score.requirements or any(node.op.has_symbols for node in score.nodes)
+        _need(is_scalar and not has_sizes, "the score is an elementwise graph on scalars, without symbols")
         from_product = {score.inputs[0]}
         for node in score.nodes:
             if not from_product.isdisjoint(node.inputs):
