@@ -16,7 +16,9 @@
 #define KERNEL TARGET __attribute__((noinline, min_vector_width(VECTOR_BITS)))
 #define HOST KERNEL __attribute__((optnone))
 #else
-#pragma GCC optimize("fp-contract=off", "no-ivopts", "no-tree-vectorize")
+#pragma GCC optimize("fp-contract=off")
+/* Kernels are scheduled already. These passes would only make them run out of registers. */
+#pragma GCC optimize("no-ivopts", "no-schedule-insns", "no-tree-vectorize")
 #pragma GCC diagnostic ignored "-Wtautological-compare"
 #pragma GCC diagnostic ignored "-Wtype-limits"
 #define KERNEL TARGET __attribute__((noipa))

@@ -87,7 +87,7 @@ class Sampler:
         for name in ["neg", "abs"] + (["sqrt", "floor", "ceil", "trunc", "round"] if is_float else []):
             self.put(name, elementwise.apply(name, x))
         if is_float:
-            self.put("fma", x.fma(y, small).fma(y, x * y))
+            self.put("fma", x.fma(y, small).fma(self.three.to(x.dtype), x * y))
             self.put("a product that is rounded", x * small + y)
             for name in "exp", "log", "erf", "sin":
                 self.put(name, math.FUNCTIONS[name](x))

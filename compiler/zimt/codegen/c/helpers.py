@@ -16,7 +16,6 @@ _IN_EACH_LANE = {
     "store": "if ({active}) STORE({element}, AT({element}, p, n), a[n])",
     "gather": "if ({active}) r[n] = LOAD({element}, AT({element}, p, i[n]))",
     "scatter": "if ({active}) STORE({element}, AT({element}, p, i[n]), a[n])",
-    "mask_bits": "r |= (u64)(a[n] & 1) << n",
     "convert": "r[n] = TRUNCATE({result}, a[n])",
     "fma": "r[n] = fma_{element}(a[n], b[n], c[n])",
     "accumulate": "r[n] = fma_{element}(a[n], b[n], c[n])",
@@ -64,6 +63,8 @@ class Helpers:
         result = types.get("r")
         if opcode == "stream":
             return [f"STORE({data}, p, a);"]
+        if opcode == "mask_bits":
+            return [f"return {' | '.join(f'(a[{n}] & {1 << n})' for n in range(data.lanes))};"]
         if opcode == "select":
             return [f"return ({data})((m & ({types['m']})a) | (~m & ({types['m']})b));"]
         if opcode == "convert" and result and _is_narrowing(data, result):

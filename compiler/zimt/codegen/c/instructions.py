@@ -162,6 +162,8 @@ def _neon(opcode: str, data: Type, result: Type) -> Instruction | None:
     match opcode:
         case "fma" | "accumulate":
             return Instruction(f"fmla @r{shape}, @a{shape}, @b{shape}", overwrites="c")
+        case "add_multiple":
+            return Instruction(f"fmla @r{shape}, @a{shape}, @b.{shape[-1]}[0]", overwrites="c")
         case "convert" if result.dtype.itemsize == size:
             return Instruction(f"{_NEON_CONVERSIONS[kinds]} @r{shape}, @a{shape}")
         case "convert" if kinds in _NEON_CONVERSIONS:

@@ -1,8 +1,9 @@
 """Builds a function again with no vector wider than a register, and no vector of bools.
 
 gcc would keep a wider vector on the stack, and compare and shuffle it lane by lane. In the result, a comparison
-gives a mask in the target's form, `lookup` takes its table as operands, every gather and scatter has a mask, and
-x86 has two more ops: `min` is `a < b ? a : b`, and `max` is `a > b ? a : b`.
+gives a mask in the target's form, `lookup` takes its table as operands, and every gather and scatter has a mask.
+x86 has two more ops: `min` is `a < b ? a : b`, and `max` is `a > b ? a : b`. NEON has `add_multiple`, an fma whose
+second factor is a scalar.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -178,6 +179,14 @@ class _Splitter:
     def split_abs(self, op: Op, x: Val) -> Pieces:
         magnitude = (1 << 8 * x.dtype.itemsize - 1) - 1
         return [(piece.bitcast(integers_like(x.type).dtype) & magnitude).bitcast(x.dtype) for piece in self.pieces(x)]
+
+    def split_fma(self, op: Op, a: Val, b: Val, addend: Val) -> Pieces | None:
+        for vector, repeated in () if self.b.target.x86 else ((a, b), (b, a)):
+            if repeated in self.makers and self.makers[repeated].opcode == "splat":
+                factor = self.scalar(self.makers[repeated].operands[0])
+                pairs = zip(self.pieces(vector), self.pieces(addend), strict=True)
+                return [self.b.pure("add_multiple", x.type, x, factor, total) for x, total in pairs]
+        return self.piecewise(op)
 
     def split_convert(self, op: Op, x: Val) -> Pieces:
         (result,) = op.results

@@ -9,7 +9,7 @@ from zimt.shapes import dtypes
 
 
 class VectorPrinter(ScalarPrinter):
-    pure_opcodes = ScalarPrinter.pure_opcodes | {"min", "max"}
+    pure_opcodes = ScalarPrinter.pure_opcodes | {"min", "max", "add_multiple"}
 
     def __init__(self, function: Function, helpers: Helpers) -> None:
         self.helpers, self.target = helpers, helpers.target
