@@ -30,7 +30,7 @@ def load(module, target):
     """The address of `apply`, from the back end under test, and what keeps it loaded."""
     if TARGET == "c":
         library = SharedLibrary(shared_library(print_module(module, target), target))
-        return library.address("apply"), library
+        return library.function("apply"), library
     code = LoadedCode(object_code(module, target), "apply")
     return code.address, code
 

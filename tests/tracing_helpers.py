@@ -6,25 +6,21 @@ import functools
 
 import numpy as np
 
-from zimt.driver.arrays import run_on_arrays
-from zimt.driver.options import Options
-from zimt.driver.pipeline import build, partition
+from compile_helpers import compile_graph
 from zimt.frontends.numpy import trace_call
-from zimt.graph import verify
 from zimt.shapes import dtypes
 
 
 @functools.lru_cache(maxsize=4)
 def _compiled(traced):
-    verify(traced.graph)
-    return build(partition(traced.graph), Options()).executable
+    return compile_graph(traced.graph)
 
 
 def execute(traced, *args, **kwargs):
     """Compiles and calls what was traced. Sizes may differ from those that it was traced with."""
     inputs = traced.gather_inputs(args, kwargs)
     assert inputs is not None, "a guard failed"
-    return traced.build_result(run_on_arrays(_compiled(traced), inputs))
+    return traced.build_result(_compiled(traced)(*inputs))
 
 
 def run(fn, *args, **kwargs):

@@ -8,10 +8,12 @@ import numpy as np
 import pytest
 
 import zimt
+from compile_helpers import TARGET
 from onnx_helpers import parse
 from process_helpers import in_fresh_process
 from tracing_helpers import assert_same, floats
 from zimt.codegen import linker
+from zimt.driver import artifact
 from zimt_runtime.memory import allocator
 from zimt_runtime.native import lib
 
@@ -74,13 +76,14 @@ def test_a_failed_allocation_raises_and_the_function_still_works(function, size)
 @pytest.fixture
 def loaded(monkeypatch):
     """The machine code that was loaded during the test, and is still alive."""
-    alive, load = weakref.WeakSet(), linker.LoadedCode
+    module, name = (artifact, "SharedLibrary") if TARGET == "c" else (linker, "LoadedCode")
+    alive, load = weakref.WeakSet(), getattr(module, name)
 
     def watched(*args):
         alive.add(code := load(*args))
         return code
 
-    monkeypatch.setattr(linker, "LoadedCode", watched)
+    monkeypatch.setattr(module, name, watched)
     return alive
 
 

@@ -6,10 +6,9 @@ import pytest
 from compile_helpers import assert_near, compile_call, graph_of, on_each_machine
 from tracing_helpers import floats
 from zimt.codegen.native import assembly
-from zimt.driver.pipeline import partition, plan
+from zimt.driver.pipeline import lower_all, partition
 from zimt.kernel.target import cpu_target
 from zimt.schedules.cpu import columns, traffic
-from zimt.schedules.entry import lower
 
 SHAPES = [(0, 5), (1, 1), (3, 15), (2, 64), (17, 65), (130, 259), (2, 70_001), (70_001, 2), (600, 1100)]
 
@@ -72,6 +71,7 @@ def test_arm_code_uses_neon():
         return softmax(x @ w, 1)[0] @ np.tanh(w), np.sort(x.T), x.astype(np.float16).sum(0)
 
     target = cpu_target("aarch64")
-    code = assembly(lower(plan(partition(graph_of(block, "f32[n, d]", "f32[d, d]")), target), target).module, target)
+    (module,) = lower_all(partition(graph_of(block, "f32[n, d]", "f32[d, d]")), {"entry": target}).modules
+    code = assembly(module, target)
     assert "fmla\tv" in code
     assert "fmaf" not in code
