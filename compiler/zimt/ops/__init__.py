@@ -9,4 +9,5 @@ An op adds its nodes to the innermost open `Builder`. Import the families by nam
     networks     activations, softmax, norms          control     cond, while_loop, sizes from data
     windows      sliding windows over an image        convolution, pooling   composites on windows
     folding      what is known while building         random      a counter-based generator
+    mixing       products with a small constant matrix
 """

@@ -4,14 +4,15 @@ An image is [..., *spatial, channels]. With the channels last, each tap of a win
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from zimt.errors import ShapeError
 from zimt.graph import Graph, Kind, Operand, Primitive, Sample, Value, constraints, emit, primitive
 from zimt.kernel.expr import Expr
-from zimt.ops.splices import pad
+from zimt.ops.sources import uniform_value
+from zimt.ops.splices import UpdateSlice, pad
 from zimt.ops.views import Reshape, concrete, move_axes
 from zimt.shapes import Dim, Shape, TensorType, ceil_div, dim_max, dim_min, symbol
 from zimt.shapes.dtypes import Array
@@ -113,6 +114,22 @@ def pad_image(image: Value, widths: Sequence[tuple[Dim, Dim]], fill: float = 0) 
     if all(width == (0, 0) for width in widths):
         return image
     return pad(image, [*[(0, 0)] * (image.rank - len(widths) - 1), *widths, (0, 0)], fill)
+
+
+def padding_of(value: Value) -> Any:
+    """The constant that the value puts around an image, or None. It costs one test for all the channels of a pixel."""
+    if not isinstance(value.op, UpdateSlice):
+        return None
+    base, image = value.operands
+    return uniform_value(base) if set(value.op.steps) == {1} and base.shape[-1] == image.shape[-1] else None
+
+
+def without_zero_padding(value: Value) -> tuple[Value, list[tuple[Dim, Dim]]]:
+    """An image of the same batch, and the widths that pad each of its axes to give the value."""
+    if not isinstance(value.op, UpdateSlice) or padding_of(value) != 0 or value.shape[0] != value.operands[1].shape[0]:
+        return value, [(0, 0)] * value.rank
+    axes = zip(value.op.starts, value.operands[1].shape, value.shape, strict=True)
+    return value.operands[1], [(start, whole - size - start) for start, size, whole in axes]
 
 
 def windows(image: Value, slides: Sequence[Slide], fill: float = 0) -> Value:

@@ -8,11 +8,10 @@ from typing import NamedTuple
 from zimt.graph import Graph, Kind, Node, Value
 from zimt.ops.elementwise import Elementwise
 from zimt.ops.indexing import Gather
+from zimt.ops.mixing import Mix
 from zimt.ops.products import Attention
-from zimt.ops.sources import uniform_value
-from zimt.ops.splices import UpdateSlice
 from zimt.ops.views import Broadcast, Reshape, Transpose
-from zimt.ops.windows import Windows, windows_under
+from zimt.ops.windows import Windows, padding_of
 from zimt.shapes import surely
 from zimt.shapes.dim import atoms_of
 from zimt.shapes.piecewise import Quotient
@@ -34,7 +33,7 @@ class _Price(NamedTuple):
 
 def stored_values(graph: Graph) -> set[Value]:
     """A value is inlined if that computes each element once, or if computing it again is next to free."""
-    free = _free_values(graph)
+    free, mixed = _free_values(graph), _mixed_values(graph)
     stored = set(graph.outputs)
     # A site is one way of indexing: readers with the same site share their expressions.
     sites: defaultdict[Value, set[object]] = defaultdict(set)
@@ -43,13 +42,15 @@ def stored_values(graph: Graph) -> set[Value]:
         kind = node.op.kind
         if kind in _COMPUTED_ALONE:
             stored.update(node.outputs)
+        if mixed.isdisjoint(node.outputs):
+            stored.update(mixed.intersection(node.inputs))
         if kind is Kind.HOST:
             stored.update(node.inputs)
         elif kind is Kind.WRITE:
             stored.add(node.inputs[1])
         elif kind is Kind.ANCHOR:
             stored.update(filter(None, [*map(_reshape_to_store, node.inputs[:3]), _image_to_store(node.inputs[0])]))
-        elif isinstance(node.op, Windows) and _is_padding(node.inputs[0]):
+        elif isinstance(node.op, Windows) and padding_of(node.inputs[0]) is not None:
             free.add(node.inputs[0])
         own: set[object] = {node}
         depth = 0
@@ -115,12 +116,13 @@ def _reshape_to_store(operand: Value) -> Value | None:
     return None
 
 
-def _is_padding(value: Value) -> bool:
-    """Whether it puts a constant around an image. That costs one test for all the channels of a pixel."""
-    if not isinstance(value.op, UpdateSlice):
-        return False
-    base, image = value.operands
-    return uniform_value(base) is not None and set(value.op.steps) == {1} and base.shape[-1] == image.shape[-1]
+def _mixed_values(graph: Graph) -> set[Value]:
+    """Mixes and their epilogues. They are cheap only for a kernel that stores them whole."""
+    mixed: set[Value] = set()
+    for node in graph.nodes:
+        if isinstance(node.op, Mix) or (node.op.kind is Kind.ELEMENTWISE and not mixed.isdisjoint(node.inputs)):
+            mixed.add(node.output)
+    return mixed
 
 
 def _image_to_store(matrix: Value) -> Value | None:
@@ -128,11 +130,12 @@ def _image_to_store(matrix: Value) -> Value | None:
 
     A few channels are stored with their padding, which makes a whole row of taps contiguous.
     """
-    patches = windows_under(matrix)
-    if patches is None:
+    while isinstance(matrix.op, Reshape | Transpose | Mix):
+        (matrix,) = matrix.operands
+    if not isinstance(matrix.op, Windows):
         return None
-    (image,) = patches.operands
-    if _is_padding(image) and not surely(image.shape[-1], "<=", _FEW_CHANNELS):
+    (image,) = matrix.operands
+    if padding_of(image) is not None and not surely(image.shape[-1], "<=", _FEW_CHANNELS):
         image = image.operands[1]
     while image.op and image.op.kind is Kind.VIEW:
         if isinstance(image.op, Transpose) and image.op.perm[-1] != image.rank - 1:

@@ -84,4 +84,5 @@ def transpose_before_broadcasting(node: Node) -> Value | None:
     (x,) = node.inputs
     if not (isinstance(node.op, Transpose) and isinstance(x.op, Broadcast)):
         return None
-    return broadcast_to(transpose(x.operands[0], node.op.perm), node.output.shape)
+    (narrow,) = x.operands
+    return broadcast_to(narrow if narrow.type.size == 1 else transpose(narrow, node.op.perm), node.output.shape)

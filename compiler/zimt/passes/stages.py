@@ -1,5 +1,6 @@
 """Turns each stored value into a stage: a kernel of its own, with its inlined producers as one expression."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 from functools import partial
 
@@ -11,6 +12,7 @@ from zimt.kernel.expr import Axis, Buffer, Expr, Form, Indirect
 from zimt.kernel.fused import Kernel, Store, Style, new_axes
 from zimt.ops.elementwise import Elementwise
 from zimt.ops.indexing import Scatter, checked_positions
+from zimt.ops.mixing import Mix
 from zimt.ops.products import Attention, Matmul
 from zimt.ops.reductions import Reduce, Scan, Sort
 from zimt.ops.sources import Constant, constant_array
@@ -103,9 +105,24 @@ class Stage:
             axes, index = _space(source.shape)
             place = expr.load(target, dot(index, row_major_strides(source.shape)))
             return Kernel(Style.MAP, axes, (Store(place, self.read(source, index)),))
-        axes, index = _space(value.shape)
-        place = element_of(target, strided(region.starts, region.steps, index) if region else index)
-        return Kernel(Style.MAP, axes, (Store(place, self.read(value, index)),))
+        unrolled = self._mixed_axes(value)
+        axes, shared = _space(tuple(1 if axis in unrolled else size for axis, size in enumerate(value.shape)))
+        choices = (range(unrolled[axis]) if axis in unrolled else [at] for axis, at in enumerate(shared))
+        stores = (
+            Store(element_of(target, strided(region.starts, region.steps, at) if region else at), self.read(value, at))
+            for at in itertools.product(*choices)
+        )
+        return Kernel(Style.MAP, axes, tuple(stores))
+
+    def _mixed_axes(self, value: Value) -> dict[int, int]:
+        """The axes along which the value's own stage mixes elements, and their sizes."""
+        found: dict[int, int] = {}
+        level = {value}
+        while level := {x for x in level if x not in self.buffers}:
+            found |= {x.op.axis: len(x.op.matrix) for x in level if isinstance(x.op, Mix)}
+            keep_axes = (x for x in level if isinstance(x.op, Mix) or (x.op and x.op.kind is Kind.ELEMENTWISE))
+            level = {operand for x in keep_axes for operand in x.operands}
+        return found
 
     def compute(self, node: Node, target: Buffer) -> Kernel:
         """For a scatter, the target already holds the data."""

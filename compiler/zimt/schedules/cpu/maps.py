@@ -36,6 +36,7 @@ from zimt.shapes.dtypes import boolean, i64
 
 _TILE_ROWS, _TILE_COLUMNS = 256, 128
 _ROWS_AHEAD = 4
+_MANY_STORES = 16  # so many hide each other's latency, and are more streams than can bypass the caches
 _STRIP_BYTES = 2 * CACHE_LINE
 _TILE_STEP = _TILE_COLUMNS + 16  # not a power of two, which would crowd a few cache sets
 
@@ -53,8 +54,11 @@ def schedule_map(kernel: Kernel, host: Scope) -> None:
             _schedule_tiles(kernel, host, row, transposed)
             return
     work = _work(kernel)
-    lanes, cost, large = lanes_for(host.b.target, work, column), cost_of(work, column), is_past_the_caches(kernel, host)
+    lanes, cost = lanes_for(host.b.target, work, column), cost_of(work, column)
     read_through = streams(roots, kernel.axes)
+    fills_registers = len(kernel.stores) >= _MANY_STORES
+    large = None if fills_registers else is_past_the_caches(kernel, host)
+    wide = lanes if fills_registers else widened(host.b.target, lanes, column, cost)
     with launch(host, Grid(host.dim(size_of(rows)), host.dim(column.extent), COLUMN_MULTIPLE, grain_for(cost))) as task:
         task.scope.hoist(roots)
         with points(task.scope, rows, task.rows) as scope:
@@ -66,7 +70,7 @@ def schedule_map(kernel: Kernel, host: Scope) -> None:
                     prefetch(at, load, AHEAD_BYTES)
                 store_all(at, kernel.stores, streaming)
 
-            vector_loop(scope, column, task.columns, lanes, body, wide=widened(host.b.target, lanes, column, cost))
+            vector_loop(scope, column, task.columns, lanes, body, wide=wide)
         finish_streaming(task.scope, task.maybe(large))
 
 

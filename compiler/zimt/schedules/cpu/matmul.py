@@ -6,7 +6,7 @@ too few rows to repay that. The left matrix is read where it lies if it has stri
 contiguous runs, as a convolution's are. Otherwise it is staged.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from zimt.kernel.abi import Grid
@@ -45,6 +45,7 @@ TASK_PRODUCTS = 1 << 18  # multiply-adds that repay handing a task to another th
 _BAND = 2 * TILE_ROWS
 _STAGED_BAND = 96  # whole tiles, and whole vectors when the left matrix is transposed
 _FEW_ROWS = 48
+_FEW_PANELS = 4
 _ONE_TILE_ROWS = 4
 _SUMMED_ROWS = 2
 _DOT_ROWS = 8
@@ -194,7 +195,8 @@ class _Matmul:
                 result = Matrix(sums + (whole.stop > self.deep).select(top - down.start, 0) * self.wide, self.wide)
                 with b.loop(*across, self.width) as column:
                     right = self._panel(task, scope, deep, across, column)
-                    multiply(
+                    product = partial(
+                        multiply,
                         left,
                         right,
                         result._replace(start=result.start + (column - across.start)),
@@ -202,8 +204,22 @@ class _Matmul:
                         first > 0,
                         self._next_panel(right, deep, down, top) if self.packed else None,
                     )
+                    self._with_fitting_tile(product, column)
                 with b.when(deep.stop >= whole.stop):
                     store_block(scope, self.kernel, (band, across), result)
+
+    def _with_fitting_tile(self, product: Callable[..., None], column: Val) -> None:
+        """A last panel that is known to be part full, as 32 channels are, gets a tile of its own width."""
+        b, extent = column.builder, self.column.extent
+        columns = extent if isinstance(extent, int) and extent < _FEW_PANELS * self.width else 0
+        lanes = b.target.lanes(self.dtype)
+        vectors = -(-(columns % self.width) // lanes)
+        if not 1 < vectors < self.width // lanes:
+            product()
+        elif columns < self.width:
+            product(vectors=vectors)
+        else:
+            b.branch(column + self.width > columns, partial(product, vectors=vectors), product)
 
     def _left_band(self, task: Task, scope: Scope, down: Range, band: Range, deep: Range) -> Matrix | RunTable:
         if self.table:

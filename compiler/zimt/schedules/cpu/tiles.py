@@ -44,25 +44,26 @@ def multiply(
     sizes: tuple[Operand, Operand, Operand],
     accumulate: Val,
     prefetch: tuple[Val, Operand] | None = None,
+    vectors: int = 0,
 ) -> None:
     """`result (+)= left @ right`, for sizes (rows, depth, columns) with at most one panel of columns.
 
     `right` and `result` are contiguous along their rows, and have room for whole vectors. `prefetch` is
     memory to fetch meanwhile, with the bytes to advance in it for each tile and step of the depth.
+    If the columns are known to take a number of `vectors`, the tile is that wide.
     """
     b, dtype = result.start.builder, result.start.dtype
     pointer = Type(dtype, pointer=True)
     params = [pointer, INDEX, pointer, INDEX, INDEX, INDEX, INDEX, INDEX, BYTES, INDEX]
-    if isinstance(left, Matrix):
-        function = b.helper(f"multiply_{dtypes.NAMES[dtype]}", [*params, pointer, INDEX, INDEX], _Multiply)
-    else:
-        function = b.helper(f"multiply_runs_{dtypes.NAMES[dtype]}", [*params, WORDS, *[INDEX] * 3], _MultiplyRuns)
+    params += [pointer, INDEX, INDEX] if isinstance(left, Matrix) else [WORDS, INDEX, INDEX, INDEX]
+    name, build = ("multiply", _Multiply) if isinstance(left, Matrix) else ("multiply_runs", _MultiplyRuns)
+    function = b.helper(f"{name}{vectors or ''}_{dtypes.NAMES[dtype]}", params, partial(build, vectors=vectors))
     ahead, step = prefetch or (result.start, 0)
     b.call(function, *right[:2], *result[:2], *sizes, accumulate.to(dtypes.i64), ahead.bitcast(dtypes.u8), step, *left)
 
 
 class _Multiply:
-    def __init__(self, b: FunctionBuilder, *params: Val) -> None:
+    def __init__(self, b: FunctionBuilder, *params: Val, vectors: int) -> None:
         self.b = b
         self.right, self.result = Matrix(*params[:2]), Matrix(*params[2:4])
         self.rows, self.depth, columns, accumulate, self.ahead, self.ahead_step, *self.left = params[4:]
@@ -74,8 +75,11 @@ class _Multiply:
             with b.loop(0, columns, self.lanes) as column:
                 self._cover_rows(_NARROW_HEIGHTS, 1, column)
 
-        wide = partial(self._cover_rows, _WIDE_HEIGHTS, width // self.lanes, b.constant(0))
-        b.branch(columns > width - self.lanes, wide, narrow)
+        wide = partial(self._cover_rows, _WIDE_HEIGHTS, vectors or width // self.lanes, b.constant(0))
+        if vectors:
+            wide()
+        else:
+            b.branch(columns > width - self.lanes, wide, narrow)
 
     def _cover_rows(self, heights: tuple[int, ...], vectors: int, column: Val) -> None:
         done, ahead = Cell(self.b.constant(0)), Cell(self.ahead)
