@@ -95,7 +95,7 @@ WINDOWED = {
     "depthwise": (
         lambda x, w: nn.conv(x, w, padding="same", groups=6),
         lambda x, w: oracle.conv(x, w, [Axis(4, before=1, after=2)], 6),
-        [((2, 6, 9), (12, 1, 4)), ((3, 6, 40), (18, 1, 4))],
+        [((2, 6, 9), (12, 1, 4)), ((3, 6, 40), (12, 1, 4))],
     ),
     "conv_transpose": (
         lambda x, w: nn.conv_transpose(x, w, stride=2, padding=1, output_padding=(0, 1), groups=2),

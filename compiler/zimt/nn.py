@@ -196,11 +196,12 @@ def _taps_of(weight: Value) -> tuple[int, ...]:
     return tuple(map(constraints().specialize, weight.shape[2:]))
 
 
-def _groups(groups: Any, x: Value) -> int:
-    """Whether each group has one channel decides the schedule, so that is guarded."""
-    count = operator.index(groups)
-    if count > 1:
-        constraints().decide(x.shape[1], "==", count)
+def _groups(groups: Any, x: Value, weight: Value) -> int:
+    """A depthwise convolution has a schedule of its own, which needs the number of outputs too."""
+    count, known = operator.index(groups), constraints()
+    if count > 1 and known.decide(x.shape[1], "==", count):
+        for size in weight.shape[:2]:
+            known.specialize(size)
     return count
 
 
@@ -211,7 +212,7 @@ def conv(
     """As torch's conv1d to conv3d: `x` is [batch, channels, ...], and `weight` [outputs, channels / groups, ...]."""
     image, factors = as_floats(x), as_value(weight)
     slides = _slides(image, _taps_of(factors), stride, padding, dilation)
-    return convolution.conv(image, factors, _optional(bias), slides, _groups(groups, image))
+    return convolution.conv(image, factors, _optional(bias), slides, _groups(groups, image, factors))
 
 
 @_on_arrays
@@ -229,7 +230,7 @@ def conv_transpose(
     image, factors = as_floats(x), as_value(weight)
     slides = _slides(image, _taps_of(factors), stride, _per_axis(padding, image), dilation)
     slides = convolution.lengthened(slides, _per_axis(output_padding, image))
-    return convolution.conv_transpose(image, factors, _optional(bias), slides, _groups(groups, image))
+    return convolution.conv_transpose(image, factors, _optional(bias), slides, _groups(groups, image, factors))
 
 
 @_on_arrays

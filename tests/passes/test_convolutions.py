@@ -9,10 +9,13 @@ from compile_helpers import assert_near, compile_graph, on_each_machine
 from graph_helpers import op_names
 from onnx_helpers import graph_of, normal, onnxruntime_of, parse
 from window_helpers import Axis
+from zimt.driver.pipeline import partition, plan
 from zimt.graph import interpret, verify
+from zimt.kernel.target import cpu_target
 from zimt.passes import winograd
 from zimt.passes.convolutions import optimize_convolutions
 from zimt.passes.simplify import simplify
+from zimt.shapes.dim import slope
 
 
 def filters(*shape):
@@ -123,6 +126,16 @@ def test_runs_cross_the_blocks_of_a_deep_product(options):
     run = compile_graph(graph_of(model), options)
     for x in normal(1, 150, 1, 1), normal(2, 150, 13, 11):
         assert_near(run(x)[0], np.float32(oracle.conv(x, weight, [Axis(2, before=1), Axis(3, before=1, after=1)])))
+
+
+@pytest.mark.parametrize("weight", ["given", "k_depthwise"])
+def test_a_depthwise_layer_reads_whole_vectors_of_channels(weight):
+    text = f"""(float[n, 32, h, w] x, float[32, 1, 3, 3] given) => (y) {{
+        a = Conv(x, k) b = Conv<group=32, pads=[1, 1, 1, 1]>(a, {weight}) y = Conv(b, k)
+    }}"""
+    graph = graph_of(parse(text, k=filters(32, 32, 1, 1), k_depthwise=filters(32, 1, 3, 3)))
+    (kernel,) = (kernel for kernel in plan(partition(graph), cpu_target()).kernels if len(kernel.loads) == 18)
+    assert {slope(access.dims[0], kernel.axes[-1]) for access in kernel.accesses} == {1}
 
 
 RESIDUAL_NETWORK = """(float[n, 3, h, w] x) => (y) {

@@ -79,7 +79,8 @@ def _convolve(image: Value, weight: Value, slides: Sequence[Slide]) -> Value:
     if groups == 1:
         return _times_windows(image, squeeze(weight, [0]), slides)
     if inputs == 1:  # depthwise: there is no matrix to share, so vectors run along the channels
-        factors = reshape(move_axes(weight, [0], [-2]), [*taps, groups, outputs])
+        in_order = reshape(move_axes(weight, [0], [-2]), [weight.type.size])  # which lays a constant out afresh
+        factors = reshape(in_order, [*taps, groups, outputs])
         terms = e.mul(expand_dims(windows(image, slides), [-1]), factors)
         result = reduce("add", terms, range(-2 - len(taps), -2))
     else:

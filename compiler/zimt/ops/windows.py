@@ -13,7 +13,7 @@ from zimt.graph import Graph, Kind, Operand, Primitive, Sample, Value, constrain
 from zimt.kernel.expr import Expr
 from zimt.ops.sources import uniform_value
 from zimt.ops.splices import UpdateSlice, pad
-from zimt.ops.views import Reshape, concrete, move_axes
+from zimt.ops.views import Broadcast, Reshape, concrete, move_axes
 from zimt.shapes import Dim, Shape, TensorType, ceil_div, dim_max, dim_min, symbol
 from zimt.shapes.dtypes import Array
 
@@ -154,7 +154,14 @@ def has_windows(graph: Graph) -> bool:
     return any(isinstance(node.op, Windows) for node in graph.nodes) or any(map(has_windows, bodies))
 
 
-def windows_under(matrix: Value) -> Value | None:
-    """The windows that a product's left operand lists, if it is a convolution."""
-    source = matrix.operands[0] if isinstance(matrix.op, Reshape) else matrix
-    return source if isinstance(source.op, Windows) else None
+def windows_under(factor: Value) -> Value | None:
+    """The windows that an operand of a product lists, if the product is a convolution's."""
+    while isinstance(factor.op, Broadcast | Reshape):
+        (factor,) = factor.operands
+    return factor if isinstance(factor.op, Windows) else None
+
+
+def has_groups(factor: Value) -> bool:
+    """Whether it lists windows with an axis of groups before the batch."""
+    patches = windows_under(factor)
+    return bool(patches and isinstance(patches.op, Windows) and patches.rank > 2 * len(patches.op.taps) + 2)

@@ -11,7 +11,7 @@ from zimt.ops.indexing import Gather
 from zimt.ops.mixing import Mix
 from zimt.ops.products import Attention
 from zimt.ops.views import Broadcast, Reshape, Transpose
-from zimt.ops.windows import Windows, padding_of
+from zimt.ops.windows import Windows, has_groups, padding_of, windows_under
 from zimt.shapes import surely
 from zimt.shapes.dim import atoms_of
 from zimt.shapes.piecewise import Quotient
@@ -52,6 +52,8 @@ def stored_values(graph: Graph) -> set[Value]:
             stored.update(filter(None, [*map(_reshape_to_store, node.inputs[:3]), _image_to_store(node.inputs[0])]))
         elif isinstance(node.op, Windows) and padding_of(node.inputs[0]) is not None:
             free.add(node.inputs[0])
+        elif node.op == Elementwise("mul") and windows_under(node.inputs[0]):
+            stored.update(_filters_to_store(node.inputs[1]))
         own: set[object] = {node}
         depth = 0
         if len(node.outputs) == 1 and kind is not Kind.SOURCE and (value := node.output) not in stored:
@@ -135,10 +137,18 @@ def _image_to_store(matrix: Value) -> Value | None:
     if not isinstance(matrix.op, Windows):
         return None
     (image,) = matrix.operands
-    if padding_of(image) is not None and not surely(image.shape[-1], "<=", _FEW_CHANNELS):
+    if padding_of(image) is not None and (has_groups(matrix) or not surely(image.shape[-1], "<=", _FEW_CHANNELS)):
         image = image.operands[1]
     while image.op and image.op.kind is Kind.VIEW:
         if isinstance(image.op, Transpose) and image.op.perm[-1] != image.rank - 1:
             break
         (image,) = image.operands
     return image
+
+
+def _filters_to_store(factor: Value) -> tuple[Value, ...]:
+    """A depthwise convolution reads its weights at every pixel, so they are transposed once."""
+    source = factor.operands[0] if isinstance(factor.op, Broadcast) else None
+    while source and isinstance(source.op, Reshape | Transpose):
+        (source,) = source.operands
+    return factor.operands if source and not isinstance(source.op, Broadcast) else ()

@@ -6,14 +6,14 @@ from zimt.kernel.scope import MAX_SHUFFLED_STEP
 from zimt.ops.elementwise import Elementwise, mul
 from zimt.ops.products import Matmul
 from zimt.ops.reductions import Reduce, UnrolledReduce, reduce
-from zimt.ops.views import Broadcast, Reshape, concrete, expand_dims, move_axes
-from zimt.ops.windows import Windows
+from zimt.ops.views import concrete, expand_dims, move_axes
+from zimt.ops.windows import Windows, has_groups, windows_under
 from zimt.passes.rewrite import Rules
 from zimt.shapes import Dim, product
 from zimt.shapes.dim import slope
 
 _LONG_ENOUGH = 8
-_MAX_UNROLLED_TAPS = 27
+_MAX_UNROLLED_TAPS = 49
 _WORTH_A_BUCKET = 1024  # elements
 
 unroll_tiny_axes = Rules("unroll_tiny_axes")
@@ -34,12 +34,8 @@ def unroll_reduce(node: Node) -> Value | None:
 
 def _is_over_taps(x: Value, axes: tuple[int, ...]) -> bool:
     """Whether the axes count the taps of windows, which may have been weighted."""
-    for source in x.operands if x.op == Elementwise("mul") else [x]:
-        while isinstance(source.op, Broadcast | Reshape):
-            (source,) = source.operands
-        if isinstance(source.op, Windows) and source.op.taps == tuple(x.shape[axis] for axis in axes):
-            return True
-    return False
+    patches = windows_under(x.operands[0] if x.op == Elementwise("mul") else x)
+    return bool(patches and isinstance(patches.op, Windows) and patches.op.taps == tuple(x.shape[at] for at in axes))
 
 
 @unroll_tiny_axes.rule(Matmul)
@@ -49,6 +45,8 @@ def spell_out_narrow_product(node: Node) -> Value | None:
     depth, columns = b.shape[-2:]
     rows = constraints().example(a.shape[-2])
     if not (_is_tiny(depth) or _is_tiny(columns)) or (rows is not None and rows < _LONG_ENOUGH):
+        return None
+    if has_groups(a):  # its rows are far apart and its depth is in short pieces
         return None
     return reduce("add", mul(expand_dims(a, [-2]), expand_dims(move_axes(b, [-1], [-2]), [-3])), [-1])
 

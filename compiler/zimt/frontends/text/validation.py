@@ -13,11 +13,13 @@ from zimt.graph import Graph, Kind, Primitive, Value, constraints
 from zimt.ops.control import BindDim, If, While
 from zimt.ops.elementwise import FUNCTIONS, Elementwise, require_same_dtype, require_same_shape
 from zimt.ops.indexing import Gather, Scatter
+from zimt.ops.mixing import Mix
 from zimt.ops.products import Attention, Matmul
 from zimt.ops.reductions import Reduce, Scan, Sort, UnrolledReduce
 from zimt.ops.sources import MAX_CONTENTS, DimValue
 from zimt.ops.splices import Concat, UpdateSlice, Write
 from zimt.ops.views import Broadcast, Slice
+from zimt.ops.windows import Windows
 from zimt.shapes import Shape, TensorType, dim_min, dtypes, product
 
 _COMBINERS = ("add", "mul", "max", "min")
@@ -38,6 +40,10 @@ def check_operands(op: Primitive, operands: Sequence[Value]) -> None:
             if isinstance(op, Write):
                 is_argument = operands[0].producer is None and constraints().conditional is None
                 _need(is_argument, "only an input of the outermost graph can be written")
+        case Windows():
+            _check_windows(op, types[0])
+        case Mix():
+            _check_mix(op, types[0])
         case Concat():
             _check_axes([op.axis], types[0])
         case Scatter() if op.combine is not None:
@@ -118,6 +124,29 @@ def _check_region(x: TensorType, starts: Shape, steps: Sequence[int], shape: Sha
         for margin in lowest, size - 1 - highest, size - 1 - lowest, size // abs(step) + 1 - count:
             if not known.prove(margin, ">=", 0):  # an empty region may lie anywhere
                 known.guard(dim_min(count, 1) * margin, ">=", 0, f"the region lies outside axis {axis} of {x}")
+
+
+def _check_windows(op: Windows, x: TensorType) -> None:
+    rank = len(op.taps)
+    same_lengths = {len(op.counts), len(op.strides), len(op.dilations)} == {rank}
+    _need(same_lengths and 0 < rank < x.rank, f"the lists must each have an entry for each spatial axis of {x}")
+    _need(min(*op.strides, *op.dilations) > 0, "strides and dilations must be at least 1")
+    known = constraints()
+    axes = zip(x.shape[-1 - rank : -1], op.counts, op.taps, op.strides, op.dilations, strict=True)
+    for size, count, taps, stride, dilation in axes:
+        known.guard(taps, ">=", 1, "a window is empty")
+        highest = (count - 1) * stride + (taps - 1) * dilation
+        # As for a region, the last two keep `highest` from wrapping round.
+        for margin in size - 1 - highest, size // stride + 1 - count, size // dilation + 1 - taps:
+            if not known.prove(margin, ">=", 0):
+                known.guard(dim_min(count, 1) * margin, ">=", 0, f"a window lies outside {x}")
+
+
+def _check_mix(op: Mix, x: TensorType) -> None:
+    _check_axes([op.axis], x)
+    _need(x.dtype in (dtypes.f32, dtypes.f64), f"mix takes f32 or f64, not {x}")
+    is_matrix = len(set(map(len, op.matrix))) == 1 and all(map(any, op.matrix))
+    _need(is_matrix and len(op.matrix) <= MAX_CONTENTS, "the matrix needs a few equally long rows, none all zeros")
 
 
 def _check_combiner(combine: str, x: TensorType) -> None:
