@@ -21,6 +21,7 @@
 #pragma GCC optimize("no-ivopts", "no-schedule-insns", "no-tree-vectorize")
 #pragma GCC diagnostic ignored "-Wtautological-compare"
 #pragma GCC diagnostic ignored "-Wtype-limits"
+#pragma GCC diagnostic ignored "-Wsign-compare" /* it misses the cast in (u8)(x ^ 255) != 0 */
 #define KERNEL TARGET __attribute__((noipa))
 #define HOST KERNEL __attribute__((optimize("O0")))
 #endif

@@ -150,4 +150,5 @@ class Sampler:
         self.put("a shuffle of masks", b.shuffle(x < y, x.eq(y), picks))
         self.put("a reduction", b.reduce_lanes(x, type(x).at_least) + y)
         self.put("a reduction of a mask", b.reduce_lanes(x < y, type(x).__xor__))
+        self.put("a negated mask", (~(x < y)).any())
         self.put("mask bits", b.pure("mask_bits", Type(dtypes.u64), x < y))
