@@ -3,7 +3,7 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
-BUILD_INPUTS := pyproject.toml runtime/zimt_runtime/extension.py $(wildcard templates/*.[ch] runtime/zimt_runtime/*.[ch])
+BUILD_INPUTS := pyproject.toml runtime/zimt_runtime/extension.py $(wildcard templates/*.[ch] templates/cuda/*.[ch] runtime/zimt_runtime/*.[ch])
 
 export ORT_DISABLE_TELEMETRY := 1
 

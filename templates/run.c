@@ -136,14 +136,10 @@ static int has_layout(const zimt_tensor *tensor, const zimt_port *port) {
     return !differs && !(misaligned & (item_size(port->dtype) - 1));
 }
 
-typedef struct {
-    intptr_t start, end;
-} span;
-
-static span span_of(const zimt_tensor *tensor) {
-    span bytes = {(intptr_t)tensor->data, (intptr_t)tensor->data + item_size(tensor->dtype)};
+zimt_span zimt_span_of(const zimt_tensor *tensor) {
+    zimt_span bytes = {(intptr_t)tensor->data, (intptr_t)tensor->data + item_size(tensor->dtype)};
     for (int64_t axis = 0; axis < tensor->rank; axis++) {
-        if (tensor->sizes[axis] == 0) return (span){0, 0};
+        if (tensor->sizes[axis] == 0) return (zimt_span){0, 0};
         int64_t reach = (tensor->sizes[axis] - 1) * stride_of(tensor, axis);
         *(reach < 0 ? &bytes.start : &bytes.end) += reach;
     }
@@ -162,9 +158,9 @@ static void check_inputs(zimt_call *call, const zimt_program *program) {
     }
     for (int64_t position = 0; position < program->input_count; position++) {
         if (!program->inputs[position].written || ((run *)call)->status != ZIMT_OK) continue;
-        span written = span_of(&call->inputs[position]);
+        zimt_span written = zimt_span_of(&call->inputs[position]);
         for (int64_t other = 0; other < program->input_count; other++) {
-            span bytes = span_of(&call->inputs[other]);
+            zimt_span bytes = zimt_span_of(&call->inputs[other]);
             if (other != position && bytes.start < written.end && written.start < bytes.end)
                 fail(call, ZIMT_OVERLAP, position, other);
         }

@@ -12,7 +12,7 @@ enum { ZIMT_ABI_VERSION = 1, ZIMT_MAX_RANK = 32, ZIMT_MAX_THREADS = 256 };
 /* A dtype is its kind, plus its size in bytes. */
 enum { ZIMT_BOOL = 0x000, ZIMT_INT = 0x100, ZIMT_UINT = 0x200, ZIMT_FLOAT = 0x300, ZIMT_BFLOAT = 0x400 };
 
-enum { ZIMT_DEVICE_CPU = 0, ZIMT_DEVICE_CUDA = 1 };
+enum { ZIMT_DEVICE_CPU = 0, ZIMT_DEVICE_CUDA = 1, ZIMT_ANY_STREAM = -1 };
 
 enum {
     ZIMT_OK = 0,
@@ -65,7 +65,7 @@ typedef struct zimt_context {
 typedef struct zimt_device zimt_device;
 struct zimt_device {
     int64_t struct_size;
-    /* Frees an output, after the work that is on the stream now. */
+    /* Frees an output, after the work that is now on the stream, or on all of them for ZIMT_ANY_STREAM. */
     void (*release)(zimt_device *device, void *memory, void *stream);
     /* Later work on `waiting` starts after the work that is on `stream` now. */
     int64_t (*order)(zimt_device *device, void *waiting, void *stream, zimt_error *error);

@@ -12,6 +12,13 @@ int64_t zimt_cpu_has(const char *feature);
 int64_t zimt_usable_cpus(void);
 void zimt_parallel_for(void *user, int64_t workers, zimt_loop_body body, void *closure, int64_t count);
 
+typedef struct zimt_span {
+    intptr_t start, end;
+} zimt_span;
+
+/* The addresses that a tensor's elements lie between. */
+zimt_span zimt_span_of(const zimt_tensor *tensor);
+
 /* The built-in allocator and thread pool. With 0 threads, as many as the process may use. */
 void zimt_context_init(zimt_context *context, int64_t threads);
 

@@ -27,12 +27,14 @@ class NeonShaped(Options):
 TARGET = zimt.jit.__kwdefaults__["target"]
 MACHINES = {"native": Options(TARGET), "neon-shaped": NeonShaped(TARGET)}
 MACHINES |= {name: Options(TARGET, name) for name in ("x86-64-v3",) if runs_here(cpu_target(name))}
+if TARGET == "cuda":
+    MACHINES = {"native": MACHINES["native"]}
 on_each_machine = pytest.mark.parametrize("options", MACHINES.values(), ids=MACHINES)
 
 
 def compile_graph(graph, options=MACHINES["native"]):
     verify(graph)
-    executable = build(partition(graph), options).load(options)
+    executable = build(partition(graph, on_gpu=options.target == "cuda"), options).load(options)
     return lambda *inputs: run_on_arrays(executable, inputs)
 
 

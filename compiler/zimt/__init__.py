@@ -1,6 +1,7 @@
 """zimt: a tensor graph compiler. Everything heavy is imported on first use."""
 
 import importlib
+import os
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -12,7 +13,7 @@ if TYPE_CHECKING:
     from zimt.driver.model import CompiledModel
     from zimt.frontends.numpy.control import cond, scan, while_loop
 
-__all__ = ["ZimtError", "compile", "cond", "jit", "nn", "scan", "while_loop"]
+__all__ = ["ZimtError", "compile", "cond", "jit", "nn", "save_graph", "scan", "while_loop"]
 
 _CONTROL_FLOW = ("cond", "scan", "while_loop")
 
@@ -24,15 +25,18 @@ def jit(
     target: str = "cpu",
     cpu: str = "native",
     threads: int | None = None,
+    precision: str | None = None,
 ) -> Any:
     """Compile a NumPy function on its first call. One compilation serves every size."""
     if function is None:
-        return partial(jit, static_argnames=static_argnames, target=target, cpu=cpu, threads=threads)
+        return partial(
+            jit, static_argnames=static_argnames, target=target, cpu=cpu, threads=threads, precision=precision
+        )
     from zimt.driver.jit import jit_function
     from zimt.driver.options import Options
 
     names = [static_argnames] if isinstance(static_argnames, str) else static_argnames
-    return jit_function(function, Options(target, cpu, threads), names)
+    return jit_function(function, Options(target, cpu, threads, precision), names)
 
 
 def compile(
@@ -43,15 +47,29 @@ def compile(
     target: str = "cpu",
     cpu: str = "native",
     threads: int | None = None,
+    precision: str | None = None,
 ) -> "CompiledModel":
-    """Compile an ONNX model (a path, `hf://OWNER/REPO/FILE` or a ModelProto), or a function of typed `inputs`.
+    """Compile a file (.onnx, .zir or `hf://OWNER/REPO/FILE`), an ONNX ModelProto, or a function of typed `inputs`.
 
     `shapes` fixes a named dim, or bounds it with a pair (least, most). A function's nested results come back flat.
     """
     from zimt.driver.model import CompiledModel
     from zimt.driver.options import Options
 
-    return CompiledModel(source, inputs, Options(target, cpu, threads), shapes or {})
+    return CompiledModel(source, inputs, Options(target, cpu, threads, precision), shapes or {})
+
+
+def save_graph(
+    source: Any,
+    path: str | os.PathLike[str],
+    inputs: Sequence[str] | None = None,
+    shapes: Mapping[str, int | tuple[int, int]] | None = None,
+) -> None:
+    """Save anything that `compile` takes as graph text (.zir), with its weights beside it."""
+    from zimt.driver.sources import build_graph, open_source
+    from zimt.frontends.text import write_graph
+
+    write_graph(build_graph(open_source(source, inputs), shapes or {}, {}).standalone_graph(), path)
 
 
 def __getattr__(name: str) -> Any:

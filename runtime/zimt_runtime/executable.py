@@ -6,8 +6,10 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from zimt_runtime.errors import InputError, MismatchError, OutOfMemoryError, OverlapError, ZimtError
+from zimt_runtime.inputs import conform
 from zimt_runtime.memory import adopt, allocator
 from zimt_runtime.native import default_context, ffi, lib
+from zimt_runtime.nvidia import device_error
 from zimt_runtime.signature import Array, Port, Signature, dtype_code
 
 Inputs: TypeAlias = tuple[Any, ...]
@@ -61,6 +63,10 @@ class Executable:
 
         return self._new("zimt_port[]", list(map(fields, ports)))
 
+    def conform(self, given: Any, port: Port) -> Any:
+        """What `run` takes for a model's input."""
+        return conform(given, port)
+
     def run(self, inputs: Inputs) -> Outputs:
         """Inputs are exact ndarrays, or Python floats and ints for scalars of 64 bits."""
         ports = self.signature.outputs
@@ -81,6 +87,8 @@ class Executable:
             return (MismatchError if check.on_sizes else InputError)(check.message(values))
         if status == lib.ZIMT_NO_MEMORY:
             return OutOfMemoryError(values[0])
+        if status in (lib.ZIMT_NO_DEVICE, lib.ZIMT_DEVICE_FAULT):
+            return device_error(ffi.new("zimt_error *", [status, values]))
         if status == lib.ZIMT_OVERLAP:
             written, other = (self.signature.inputs[position].name for position in values)
             return OverlapError(written, other, values)

@@ -4,12 +4,14 @@ import os
 from pathlib import Path
 from typing import Any
 
+from zimt_runtime.device_executable import DeviceExecutable
 from zimt_runtime.errors import DeviceError, ExportError
 from zimt_runtime.executable import Code, Executable, require_threads
 from zimt_runtime.library import SharedLibrary
 from zimt_runtime.manifest import MANIFEST, Manifest, current_file, locked
 from zimt_runtime.model import Model
 from zimt_runtime.native import ffi, lib
+from zimt_runtime.nvidia import open_library
 from zimt_runtime.signature import Signature
 
 
@@ -23,7 +25,9 @@ def load(folder: str | os.PathLike[str], *, threads: int | None = None) -> Model
             code = _open(folder, manifest)
     except OSError as error:
         raise ExportError(f"cannot load {folder}: {error.strerror or error}") from None
-    return Model(Executable(code, Signature.from_json(manifest.signature), threads))
+    return Model(
+        (DeviceExecutable if code.device else Executable)(code, Signature.from_json(manifest.signature), threads)
+    )
 
 
 def _open(folder: Path, manifest: Manifest) -> Code:
@@ -41,6 +45,8 @@ def _open(folder: Path, manifest: Manifest) -> Code:
         raise ExportError(f"cannot load {path}: {error.strerror or error}") from None
     if ffi.string(signature.id) != manifest.id.encode():
         raise ExportError(f"{path} does not match the manifest: one of them is damaged, or from another export")
+    if manifest.target == "cuda":
+        open_library("cublasLt")
     model, fault = ffi.new("void **"), ffi.new("zimt_error *")
     weights = current_file(folder, manifest.weights_file)
     open_model = function("open", "int64_t", "void **", "char *", "zimt_context *", "zimt_error *")

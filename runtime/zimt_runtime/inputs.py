@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from zimt_runtime.device_arrays import is_on_gpu
 from zimt_runtime.errors import InputError, OverlapError
 from zimt_runtime.signature import Array, Port
 
@@ -14,6 +15,8 @@ def view_of(given: Any, port: Port) -> Array:
     """An exact ndarray, on the caller's own memory if that is an array of any library."""
     if type(given) is not np.ndarray and isinstance(given, np.matrix | np.ma.MaskedArray):
         raise InputError(f"{port.name}: a {type(given).__name__} is not supported; pass a plain array")
+    if is_on_gpu(given):
+        raise InputError(f"{port.name} is on a GPU, but this code is for the CPU; compile with target='cuda'")
     only_dlpack = hasattr(given, "__dlpack__") and not hasattr(given, "__array__")
     try:
         array = np.from_dlpack(given) if only_dlpack else np.asarray(given)
@@ -26,11 +29,11 @@ def view_of(given: Any, port: Port) -> Array:
 
 def require_apart(inputs: Sequence[Any], ports: Sequence[Port]) -> None:
     """Native code checks this too, but cannot see where an input lay before it was copied."""
-    for written in (position for position, port in enumerate(ports) if port.written):
+    for written in (at for at, port in enumerate(ports) if port.written and not is_on_gpu(inputs[at])):
         for other, port in enumerate(ports):
-            if other != written and np.shares_memory(
-                view_of(inputs[written], ports[written]), view_of(inputs[other], port)
-            ):
+            if other == written or is_on_gpu(inputs[other]):
+                continue
+            if np.shares_memory(view_of(inputs[written], ports[written]), view_of(inputs[other], port)):
                 raise OverlapError(ports[written].name, port.name, (written, other))
 
 

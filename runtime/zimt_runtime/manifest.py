@@ -23,7 +23,7 @@ class Manifest:
     name: str  # the prefix of the C functions
     target: str
     architecture: str
-    cpus: list[str]
+    processors: list[str]
     compiler: str
     weights: str  # a digest
     signature: dict[str, Any]

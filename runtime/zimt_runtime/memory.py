@@ -17,13 +17,18 @@ _RECYCLED_FROM = 64 << 10
 _ALIGNMENT = 64
 
 
+def dense_strides(shape: tuple[int, ...], order: Sequence[int], item_bytes: int) -> tuple[int, ...]:
+    strides = list(shape)
+    for axis in reversed(order):
+        strides[axis] = item_bytes
+        item_bytes *= shape[axis]
+    return tuple(strides)
+
+
 def adopt(memory: Any, shape: tuple[int, ...], port: Port) -> Array:
     """An output that owns memory from the native allocator."""
-    strides, size = list(shape), port.dtype.itemsize
-    for axis in reversed(port.order):
-        strides[axis] = size
-        size *= shape[axis]
-    return np.ndarray(shape, port.dtype, ffi.buffer(ffi.gc(memory, lib.zimt_release), size), 0, strides)
+    buffer = ffi.buffer(ffi.gc(memory, lib.zimt_release), math.prod(shape) * port.dtype.itemsize)
+    return np.ndarray(shape, port.dtype, buffer, 0, dense_strides(shape, port.order, port.dtype.itemsize))
 
 
 def allocator(like: Array) -> Callable[[], Array]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from zimt_runtime.errors import InputError, OutOfMemoryError
 from zimt_runtime.executable import Executable, Inputs, Outputs
-from zimt_runtime.inputs import conform, require_apart, view_of
+from zimt_runtime.inputs import require_apart, view_of
 from zimt_runtime.signature import Array, Port
 
 
@@ -46,7 +46,7 @@ class Model:
         except OutOfMemoryError:  # for results of the last call's size, which this one may not need
             outputs = None
         if outputs is None:
-            arrays = tuple(map(conform, inputs, self.inputs))
+            arrays = tuple(map(self._executable.conform, inputs, self.inputs))
             outputs = self._run(arrays, inputs)
             for given, array, port in zip(inputs, arrays, self.inputs, strict=True):
                 if port.written and array is not given:

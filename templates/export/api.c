@@ -37,7 +37,8 @@ static int64_t map_weights(int file, void **mapped, zimt_error *error) {
 
 static zimt_context with_defaults(const zimt_context *given) {
     zimt_context context = {0}, usual;
-    if (given) memcpy(&context, given, (size_t)lesser(given->struct_size, sizeof context));
+    size_t known = given && (size_t)given->struct_size < sizeof context ? (size_t)given->struct_size : sizeof context;
+    if (given) memcpy(&context, given, known);
     zimt_context_init(&usual, context.threads);
     context.struct_size = usual.struct_size;
     context.threads = usual.threads;

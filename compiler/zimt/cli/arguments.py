@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 
 PEERS = ("onnxruntime", "openvino")
-_TARGETS = ("cpu", "c")
+_TARGETS = ("cpu", "c", "cuda")
 _MODEL_HELP = "an .onnx or .zir file, or hf://OWNER/REPO/FILE"
 
 
@@ -20,6 +20,7 @@ def make_parser() -> ArgumentParser:
 
     run = command("run", "Run a model or an export once, and show its outputs.")
     _add_model(run)
+    _add_target(run)
     run.add_argument("-o", "--output", type=_npz_path, metavar="FILE.npz", help="save the outputs")
 
     _add_export(command("compile", "Export a model as libraries with a C header, or as source."))
@@ -43,7 +44,8 @@ def make_parser() -> ArgumentParser:
 def _add_export(parser: ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help=_MODEL_HELP)
     parser.add_argument("-o", "--output", type=Path, required=True, metavar="DIR", help="the folder to write")
-    parser.add_argument("--target", choices=_TARGETS, default="cpu", help="c also writes the sources (default: cpu)")
+    _add_target(parser)
+    parser.add_argument("--arch", metavar="sm_NN,...", help="for cuda (default: this machine's GPU, or else sm_90)")
     parser.add_argument(
         "--cpu", default="native", metavar="NAME,...", help="native, aarch64, or any of x86-64-v2, x86-64-v3, x86-64-v4"
     )
@@ -56,6 +58,11 @@ def _add_export(parser: ArgumentParser) -> None:
         help="fix or bound dims; the start of a dim's name is enough",
     )
     parser.add_argument("--name", default="model", metavar="PREFIX", help="of the C functions (default: %(default)s)")
+
+
+def _add_target(parser: ArgumentParser) -> None:
+    parser.add_argument("--target", choices=_TARGETS, default="cpu", help="the back end (default: %(default)s)")
+    parser.add_argument("--precision", choices=["tf32"], help="let float32 products on a GPU round their operands")
 
 
 def _add_model(parser: ArgumentParser) -> None:

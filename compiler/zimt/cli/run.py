@@ -17,7 +17,10 @@ from zimt_runtime.signature import Array
 def main(options: Namespace) -> None:
     start = perf_counter()
     is_export = Path(options.model).is_dir()
-    model = (zimt_runtime.load if is_export else zimt.compile)(options.model, threads=options.threads)
+    if is_export:
+        model = zimt_runtime.load(options.model, threads=options.threads)
+    else:
+        model = zimt.compile(options.model, target=options.target, threads=options.threads, precision=options.precision)
     compiling = perf_counter() - start
     feed = make_feed(model.inputs, options)
     start = perf_counter()

@@ -16,7 +16,8 @@ _library_numbers = itertools.count()
 def _linker() -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    return llvm.create_lljit_compiler()
+    # JITLink keeps an object's sections together. Apart, they can be too far for the code's 32-bit offsets.
+    return llvm.create_lljit_compiler(use_jit_link=True)
 
 
 class LoadedCode:

@@ -95,6 +95,7 @@ def store(key: str, artifact: Artifact) -> None:
     head = {
         "signature": artifact.signature.as_json(),
         "kernels": artifact.kernels,
+        "gpu_kernels": artifact.gpu_kernels,
         "offsets": artifact.weights.offsets,
         "notes": artifact.notes,
     }
@@ -170,7 +171,8 @@ def _read(file: Any, key: str) -> Artifact:
     head = json.loads(text)
     kernels = [KernelSummary(schedule, loops, count, tuple(ops)) for schedule, loops, count, ops in head["kernels"]]
     weights = Weights.in_block(block, head["offsets"])
-    return Artifact(Signature.from_json(head["signature"]), kernels, code, weights, cubin, head["notes"])
+    signature = Signature.from_json(head["signature"])
+    return Artifact(signature, kernels, code, weights, cubin, head["gpu_kernels"], head["notes"])
 
 
 @cache

@@ -53,14 +53,17 @@ class CompiledModel(Model):
         name: str = "model",
         target: str | None = None,
         cpu: str | Sequence[str] | None = None,
+        arch: str | Sequence[str] | None = None,
     ) -> None:
         """Write libraries, a header and the weights, for C programs and `zimt_runtime.load`.
 
-        `name` starts the names of the C functions. `cpu` may list several x86 levels, of which loading picks one.
+        `name` starts the names of the C functions. `cpu` may list x86 levels and `arch` GPUs; loading picks one.
         """
         from zimt.driver.exporting import Choices, export
 
-        choices = Choices.checked(name, target or self._options.target, cpu or self._options.cpu)
+        own = self._options
+        precision = own.precision if target in (None, own.target) else None
+        choices = Choices.checked(name, target or own.target, cpu or own.cpu, arch, precision)
         export(partial(self._build_graph, self._shapes, {}), folder, choices)
 
     def _start_afresh(self) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
+from typing import TYPE_CHECKING
 
 from zimt.driver import cache
 from zimt.driver.artifact import ENTRY, Artifact, KernelSummary
@@ -19,15 +20,20 @@ from zimt.passes.convolutions import optimize_convolutions
 from zimt.passes.fuse import fuse, order_to_follow
 from zimt.passes.loops import order_loops
 from zimt.passes.memory import plan_memory
+from zimt.passes.narrowing import narrow_weights
 from zimt.passes.packing import pack_weights
 from zimt.passes.sharing import share_equal_kernels
 from zimt.passes.siblings import merge_sibling_layers
 from zimt.passes.simplify import simplify
-from zimt.passes.unrolling import narrow_rows, unroll_tiny_axes
+from zimt.passes.unrolling import narrow_rows, spell_out_integer_products, unroll_tiny_axes
+from zimt.schedules.cpu import SCHEDULES as CPU_SCHEDULES
 from zimt.schedules.cpu.tiles import panel_width
-from zimt.schedules.entry import Tables, lower
+from zimt.schedules.entry import Backend, Tables, lower
 from zimt.shapes import Constraints
 from zimt_runtime.signature import Port, Signature
+
+if TYPE_CHECKING:
+    from zimt.schedules.gpu.host import Gpu
 
 GRAPH_PASSES: tuple[Callable[[Graph, Constraints], Graph], ...] = (
     simplify,
@@ -44,29 +50,34 @@ class Lowered:
     signature: Signature
     weights: Weights
     kernels: list[KernelSummary]
+    gpu: "Gpu | None"
 
 
-def _optimize(graph: Graph, known: Constraints) -> Graph:
+def _optimize(graph: Graph, known: Constraints, on_gpu: bool) -> Graph:
+    if not on_gpu:
+        graph = spell_out_integer_products(graph, known)
     for graph_pass in GRAPH_PASSES:
         graph = graph_pass(graph, known)
     return graph
 
 
-def partition(graph: Graph) -> Program:
+def partition(graph: Graph, on_gpu: bool = False) -> Program:
     order = order_to_follow(graph)
-    program = fuse(_optimize(graph, graph.constraints), order)
-    if sizes := narrow_rows(graph):
+    program = fuse(_optimize(graph, graph.constraints, on_gpu), order, on_gpu)
+    if not on_gpu and (sizes := narrow_rows(graph)):
         known = graph.constraints.copy()
         for (position, axis), size in sizes.items():
             known.require(graph.inputs[position].shape[axis], "==", size, "the rows have another length")
-        program.bucket = Bucket(sizes, fuse(_optimize(graph, known), order))
+        program.bucket = Bucket(sizes, fuse(_optimize(graph, known, on_gpu), order))
     return program
 
 
 def plan(program: Program, target: Target) -> Program:
-    program_passes = (
+    on_gpu = target.architecture == "cuda"
+    program_passes: tuple[Callable[[Program], Program], ...] = (
         order_loops,
-        partial(pack_weights, panel_width=partial(panel_width, target)),  # once rows and columns are told apart
+        # Once rows and columns are told apart.
+        narrow_weights if on_gpu else partial(pack_weights, panel_width=partial(panel_width, target)),
         share_equal_kernels,  # before lowering: repeated layers are lowered once
         plan_memory,
     )
@@ -75,13 +86,21 @@ def plan(program: Program, target: Target) -> Program:
     return program
 
 
-def lower_all(program: Program, entries: Mapping[str, Target]) -> Lowered:
-    """An entry function for each target, all on weights that are packed for the first.
+def lower_all(
+    program: Program, entries: Mapping[str, Target], gpu: Target | None = None, tf32: bool = False
+) -> Lowered:
+    """An entry function for each CPU, all on weights that are packed for the first. With a GPU there is one.
 
     The program is consumed: its weights are released as they are packed.
     """
-    program, tables = plan(program, next(iter(entries.values()))), Tables()
-    modules = [lower(program, target, name, tables) for name, target in entries.items()]
+    program, tables = plan(program, gpu or next(iter(entries.values()))), Tables()
+    backend, device = Backend(CPU_SCHEDULES), None
+    if gpu:
+        from zimt.schedules.gpu import SCHEDULES
+        from zimt.schedules.gpu.host import Gpu, HostCall
+
+        backend = Backend(SCHEDULES, partial(HostCall, device := Gpu(gpu, tf32)))
+    modules = [lower(program, target, name, tables, backend) for name, target in entries.items()]
     signature = Signature(
         tuple(_port(program, buffer) for buffer in program.inputs),
         tuple(_port(program, buffer) for buffer in program.outputs),
@@ -89,11 +108,11 @@ def lower_all(program: Program, entries: Mapping[str, Target]) -> Lowered:
         program.constraints.depends_on_data(*(size for buffer in program.outputs for size in buffer.type.shape)),
     )
     weights = Weights.of([buffer.data for buffer in tables.weights if buffer.data is not None])
-    return Lowered(modules, signature, weights, _summaries(program))
+    return Lowered(modules, signature, weights, _summaries(program), device)
 
 
 def build(program: Program, options: Options) -> Artifact:
-    lowered = lower_all(program, {ENTRY: options.machine})
+    lowered = lower_all(program, {ENTRY: options.machine}, options.gpu, options.precision == "tf32")
     (module,) = lowered.modules
     if options.target == "c":
         from zimt.codegen.c import print_module
@@ -104,16 +123,21 @@ def build(program: Program, options: Options) -> Artifact:
         from zimt.codegen.native import object_code
 
         code = object_code(module, options.machine)
-    return Artifact(lowered.signature, lowered.kernels, code, lowered.weights)
+    if lowered.gpu is None:
+        return Artifact(lowered.signature, lowered.kernels, code, lowered.weights)
+    from zimt.codegen import cuda, nvrtc
+
+    cubin = nvrtc.compile_cuda(cuda.print_module(lowered.gpu.module), lowered.gpu.target.name).cubin
+    return Artifact(lowered.signature, lowered.kernels, code, lowered.weights, cubin, list(lowered.gpu.kernels))
 
 
 def compile_graph(graph: Graph, options: Options) -> Artifact:
-    """Through the disk cache. The example sizes count, since they choose between forms of some kernels."""
+    """Through the disk cache."""
     text, constants = dump_graph(graph)
-    key = cache.key_for(options, [text, graph.constraints.examples], constants.values())
+    key = cache.key_for(options, text, constants.values())
     artifact = cache.find(key)
     if artifact is None:
-        cache.store(key, artifact := build(partition(graph), options))
+        cache.store(key, artifact := build(partition(graph, on_gpu=options.target == "cuda"), options))
     return artifact
 
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from zimt.driver.binding import Binding, Stretching
+from zimt.driver.files import model_path
 from zimt.errors import ZimtError
 from zimt.graph import Graph
 from zimt.shapes import Constraints, Dim, Shape, Symbol, substitute, symbols_of
@@ -55,7 +56,7 @@ def open_source(source: Any, inputs: Sequence[str] | None) -> Source:
     if inputs is not None:
         return partial(_read_function, source, list(inputs))
     if isinstance(source, str | os.PathLike):
-        return partial(_read_file, Path(source))
+        return partial(_read_file, model_path(source))
     if type(source).__name__ != "ModelProto":
         raise ZimtError(f"compile takes a path, an onnx.ModelProto or a function, not {type(source).__name__}")
     from zimt.frontends.onnx import read_model
@@ -98,6 +99,11 @@ def _stretching(declared: Sequence[Shape], known: Constraints) -> Stretching:
 
 def _read_file(path: Path, known: Constraints) -> Reading:
     """The file is read each time, so that its weights are not held beside their packed copies."""
+    if path.suffix.lower() == ".zir":
+        from zimt.frontends.text import read_graph
+
+        text = read_graph(path, known)
+        return Reading(text.shapes, lambda: (text.build(), Binding()), frozenset(text.files[1:]))
     from zimt.frontends.onnx import read_model
 
     return _read_onnx(read_model(path), known)

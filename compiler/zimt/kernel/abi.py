@@ -1,10 +1,12 @@
 """The structs of templates/zimt_abi.h, as generated code uses them. Every field takes one word."""
 
+import copy
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
-from zimt.kernel.builder import FunctionBuilder
+from zimt.kernel.builder import Cell, FunctionBuilder
 from zimt.kernel.ir import BYTES, INDEX, Operand, Type, Val
+from zimt.kernel.target import CACHE_LINE
 from zimt.shapes import dtypes
 from zimt_runtime.signature import Check
 
@@ -36,11 +38,20 @@ def record(b: FunctionBuilder, fields: Sequence[Operand]) -> Val:
 class Call:
     """The zimt_call of the run in progress. `checks` collects the ways in which the program can fail."""
 
+    fields: tuple[str, ...] = CALL_FIELDS
+    alignment = CACHE_LINE  # of temporaries
+
     def __init__(self, pointer: Val, checks: dict[Check, int]) -> None:
         self.b, self.pointer, self.checks = pointer.builder, pointer, checks
 
+    def within(self, pointer: Val) -> Self:
+        """As another function sees it."""
+        twin = copy.copy(self)
+        twin.b, twin.pointer = pointer.builder, pointer
+        return twin
+
     def _field(self, name: str, type: Type = WORDS) -> Val:
-        return self.b.load_word(self.pointer, CALL_FIELDS.index(name), type)
+        return self.b.load_word(self.pointer, self.fields.index(name), type)
 
     def _ask(self, service: str, result: Type, *arguments: Operand) -> Val:
         return self.b.effect("call_pointer", result, self._field(service), self.pointer, *map(self.b.index, arguments))
@@ -70,7 +81,22 @@ class Call:
         return self._ask("place_output", BYTES, position, record(self.b, sizes))
 
     def fail(self, check: Check, first: Operand, second: Operand) -> None:
-        self._tell("fail", FIRST_CHECK + self.checks.setdefault(check, len(self.checks)), first, second)
+        self._tell("fail", self._status_of(check), first, second)
+
+    def _status_of(self, check: Check) -> int:
+        return FIRST_CHECK + self.checks.setdefault(check, len(self.checks))
 
     def healthy(self) -> Val:
         return self._ask("failed", INDEX).eq(0)
+
+    def read(self, scalar: Val, is_there: bool) -> Val:
+        """An integer in a buffer. After a failure it is 0, unless the buffer surely `is_there`."""
+        if is_there:
+            return self.b.load(scalar).to(dtypes.i64)
+        value = Cell(self.b.constant(0))
+        with self.b.when(self.healthy(), [value]):
+            value.value = self.b.load(scalar).to(dtypes.i64)
+        return value.value
+
+    def settle(self) -> None:
+        """Once this returns, a failure of any earlier kernel stops the later ones. On a CPU that is always so."""

@@ -20,6 +20,10 @@ _ON_INDICES = {
     "sub": operator.sub,
     "mul": operator.mul,
     "and": operator.and_,
+    "or": operator.or_,
+    "shl": operator.lshift,
+    "shr": operator.rshift,
+    "eq": operator.eq,
     "lt": operator.lt,
     "le": operator.le,
 }
@@ -42,6 +46,7 @@ class _Scope:
 class FunctionBuilder:
     def __init__(self, module: Module, target: Target, name: str, params: Sequence[Type]) -> None:
         self.module, self.target = module, target
+        self.index_type = INDEX if target.index_bytes == 8 else Type(dtypes.i32)
         self.function = module.functions[name] = Function(name, Block())
         self.function.body.params = tuple(Val(self, type, self.function.body) for type in params)
         self.params = self.function.body.params
@@ -55,18 +60,11 @@ class FunctionBuilder:
             build(builder, *builder.params)
         return self.module.functions[name]
 
-    def kernel_function(self, target: Target, params: Sequence[Type]) -> FunctionBuilder:
-        """A new function, named after the kernel that is being scheduled."""
-        stem, note = self.module.lowering
-        names = itertools.chain([stem], (f"{stem}_{number}" for number in itertools.count(1)))
-        name = next(name for name in names if name not in self.module.functions)
-        builder = FunctionBuilder(self.module, target, name, params)
-        builder.function.note = note
-        return builder
-
     # Pure values
 
-    def constant(self, value: Any, type: Type = INDEX) -> Val:
+    def constant(self, value: Any, of_type: Type | None = None) -> Val:
+        type = of_type or self.index_type
+
         def exact(number: Any) -> Any:
             if type.dtype.kind == "f":
                 return float(type.dtype.type(number))
@@ -99,7 +97,9 @@ class FunctionBuilder:
 
     def unify(self, *operands: Operand, lanes: int = 1) -> list[Val]:
         values = [operand for operand in operands if isinstance(operand, Val)]
-        type = Type(values[0].dtype if values else dtypes.i64, max([lanes, *(value.lanes for value in values)]))
+        type = Type(
+            values[0].dtype if values else self.index_type.dtype, max([lanes, *(value.lanes for value in values)])
+        )
         assert all(value.dtype == type.dtype for value in values), [value.type for value in values]
         return [self.splat(x, type.lanes) if isinstance(x, Val) else self.constant(x, type) for x in operands]
 
@@ -138,6 +138,9 @@ class FunctionBuilder:
                 return a
             if opcode == "mul" and b.constant == 0:
                 return b
+        if opcode == "and" and a.type == Type(dtypes.boolean) and (a.constant is not None or b.constant is not None):
+            known, other = (a, b) if a.constant is not None else (b, a)
+            return other if known.constant else known
         return self._on_indices(opcode, a, b, a.type)
 
     def compare(self, opcode: str, left: Operand, right: Operand) -> Val:
@@ -145,7 +148,7 @@ class FunctionBuilder:
         return self._on_indices(opcode, a, b, Type(dtypes.boolean, a.lanes))
 
     def _on_indices(self, opcode: str, a: Val, b: Val, type: Type) -> Val:
-        if a.type == INDEX and a.constant is not None and b.constant is not None and opcode in _ON_INDICES:
+        if a.type == self.index_type and a.constant is not None and b.constant is not None and opcode in _ON_INDICES:
             return self.constant(_ON_INDICES[opcode](a.constant, b.constant), type)
         return self.pure(opcode, type, a, b)
 
@@ -231,10 +234,10 @@ class FunctionBuilder:
     def scatter(self, pointer: Val, offsets: Val, value: Val, mask: Val | None = None) -> None:
         self.statement("scatter", pointer, offsets, value, mask)
 
-    def local(self, dtype: DType, count: int) -> Val:
-        """Room on the stack, for the whole function."""
+    def local(self, dtype: DType, count: int, space: str = "local") -> Val:
+        """Room for the whole function: on the stack, or "shared" by the threads of a GPU's block."""
         result = Val(self, Type(dtype, pointer=True), self.function.body)
-        self.function.body.ops.insert(0, Op("local", (), (result,), count))
+        self.function.body.ops.insert(0, Op(space, (), (result,), count))
         return result
 
     def prefetch(self, pointer: Val, level: int = 1) -> None:
@@ -265,7 +268,7 @@ class FunctionBuilder:
     def loop(self, start: Operand, stop: Operand, step: Operand = 1, carry: Sequence[Cell] = ()) -> Iterator[Val]:
         """`for i in range(start, stop, step)`, with a positive step."""
         operands = [*map(self.index, (start, stop, step)), *(cell.value for cell in carry)]
-        with self._block([INDEX, *(cell.value.type for cell in carry)], is_loop=True) as body:
+        with self._block([self.index_type, *(cell.value.type for cell in carry)], is_loop=True) as body:
             for cell, param in zip(carry, body.params[1:], strict=True):
                 cell.value = param
             yield body.params[0]
@@ -306,3 +309,12 @@ class FunctionBuilder:
         cells = [Cell(value) for value in blocks[0].yields]
         self._close("if", [condition], blocks, cells)
         return [cell.value for cell in cells]
+
+
+def kernel_builder(module: Module, target: Target, params: Sequence[Type]) -> FunctionBuilder:
+    """For a new function, named after the kernel that is being scheduled."""
+    stem, note = module.lowering
+    names = itertools.chain([stem], (f"{stem}_{number}" for number in itertools.count(1)))
+    builder = FunctionBuilder(module, target, next(name for name in names if name not in module.functions), params)
+    builder.function.note = note
+    return builder

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from zimt.kernel import math
 from zimt.kernel.builder import Cell
 from zimt.kernel.ir import Val
-from zimt.shapes import dtypes
 
 
 def apply(name: str, *operands: Val) -> Val:
@@ -101,4 +100,4 @@ _ON_BOOLS: dict[str, Callable[..., Val]] = {
 def floor_divide(a: Val, b: Val) -> Val:
     """Python's // on indices, and 0 for a divisor of 0."""
     remainder = apply("rem", a, b)
-    return apply("div", a, b) - (remainder.ne(0) & ((remainder ^ b) < 0)).to(dtypes.i64)
+    return apply("div", a, b) - (remainder.ne(0) & ((remainder ^ b) < 0)).to(a.dtype)

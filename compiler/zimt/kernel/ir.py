@@ -17,6 +17,12 @@ Memory
 Control
     for while if                 their blocks take and yield the carried values
     call call_pointer address return
+On a GPU, where a vector is only loaded, stored or multiplied whole
+    thread block                 the thread's number in its block, and the block's
+    shared barrier fail          memory of the block; waiting for the block; reporting a fault
+    swap_lanes shift_lanes       the value of the warp's lane number (own ^ n), and (own - n)
+    pack quick_exp2              a vector of scalars, and the hardware's 2**x
+    load_fragments load_transposed_fragments mma_f16 mma_bf16 round_f16_pair round_bf16_pair
 """
 
 from __future__ import annotations
@@ -168,8 +174,11 @@ class Val:
 
     def unsigned_div(self, divisor: Operand) -> Val:
         """Of indices that are not negative, which is quicker."""
-        a, b = (x.bitcast(dtypes.u64) for x in self.builder.unify(self, divisor))
-        return (a // b).bitcast(dtypes.i64)
+        unsigned = dtypes.u64 if self.dtype == dtypes.i64 else dtypes.u32
+        a, b = (x.bitcast(unsigned) for x in self.builder.unify(self, divisor))
+        if isinstance(a.constant, int) and isinstance(b.constant, int) and b.constant:
+            return self.builder.constant(a.constant // b.constant, self.type)
+        return (a // b).bitcast(self.dtype)
 
     def round_up(self, multiple: int) -> Val:
         return self.parts(multiple) * multiple
@@ -217,6 +226,7 @@ class Function:
     body: Block
     exported: bool = False
     hot: bool = True  # worth the back end's time
+    threads: int = 0  # of a GPU kernel: the most that a block may have
     note: str = ""  # for whoever reads the printed code; it may hold a user's text
 
 

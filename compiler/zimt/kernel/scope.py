@@ -67,7 +67,7 @@ class Scope:
 
     def _atom(self, atom: Atom, every_lane: bool) -> Val:
         if isinstance(atom, Indirect):
-            return self.value(atom.expr)
+            return self.value(atom.expr).to(self.b.index_type.dtype)
         if isinstance(atom, PositivePart):
             return self.dim(atom.inner, every_lane).at_least(0)
         if isinstance(atom, Quotient):
@@ -165,7 +165,7 @@ class Scope:
             case Form.CONSTANT:
                 return self.b.constant(expr.number.view(dtype), Type(dtype))
             case Form.INDEX:
-                return self.dim(expr.dims[0], every_lane=True)
+                return self.dim(expr.dims[0], every_lane=True).to(dtype)
             case Form.LOAD:
                 return self._load(expr)
             case Form.GUARD:
@@ -218,7 +218,7 @@ class Scope:
         return len(pending) <= 3 and loads_are_masked and self.b.target.avx512
 
     def _checked(self, expr: Expr) -> Val:
-        given, size = self.value(expr.args[0]), self.dim(expr.dims[0])
+        given, size = self.value(expr.args[0]), self.dim(expr.dims[0]).to(dtypes.i64)
         index = given.to(dtypes.i64)
         wrapped = (index < 0).select(index + size, index) if given.dtype.kind == "i" else index
         outside = wrapped.bitcast(dtypes.u64) >= size.bitcast(dtypes.u64)

@@ -1,6 +1,7 @@
-"""What a schedule needs to know about a CPU."""
+"""What a schedule needs to know about a processor."""
 
 import os
+import re
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
@@ -25,6 +26,7 @@ class Target:
     features: tuple[str, ...]  # all that the code may use beyond the architecture's baseline
     vector_bytes: int
     registers: int
+    index_bytes: int = 8
 
     @property
     def avx512(self) -> bool:
@@ -77,3 +79,11 @@ def cpu_target(name: str = "native") -> Target:
     for family in filter(runs_here, _FAMILIES.values()):
         return replace(family, name=name, features=(*family.features, *filter(_host_has, _EXTENSIONS)))
     raise ZimtError(f"this CPU is of none of the families that zimt compiles for: {', '.join(_FAMILIES)}")
+
+
+def gpu_target(name: str) -> Target:
+    """A thread of a GPU. Its vectors are only for loads and stores."""
+    if not re.fullmatch(r"sm_[1-9][0-9]{1,2}[af]?", name):
+        raise ZimtError(f"the arch is {name!r}, but must be one such as sm_80 or sm_90")
+    tensor_cores = ("mma",) if int(name[3:].rstrip("af")) >= 80 else ()
+    return Target(name, "cuda", tensor_cores, vector_bytes=16, registers=255)

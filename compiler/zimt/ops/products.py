@@ -20,9 +20,13 @@ def _product_type(a: TensorType, b: TensorType) -> TensorType:
 
 @primitive(Kind.ANCHOR)
 class Matmul(Primitive):
-    """[..., m, k] times [..., k, n] with equal batch sizes, in float32 or float64."""
+    """[..., m, k] times [..., k, n] with equal batch sizes, in float32, float64 or integers, which wrap."""
 
-    samples = (Sample("f32[n, m]", "f32[m, 70]"), Sample("f64[2, n, 5]", "f64[2, 5, m]"))
+    samples = (
+        Sample("f32[n, m]", "f32[m, 70]"),
+        Sample("f64[2, n, 5]", "f64[2, 5, m]"),
+        Sample("i8[n, m]", "i8[m, 70]"),
+    )
 
     def infer(self, a: TensorType, b: TensorType) -> TensorType:
         return _product_type(a, b)
@@ -77,7 +81,7 @@ def matmul(a: Value, b: Value) -> Value:
     constraints().require(left.shape[-1], "==", right.shape[-2], "the contracted sizes differ")
     batch = broadcast_shapes(left.shape[:-2], right.shape[:-2])
     left, right = (broadcast_to(x, batch + x.shape[-2:]) for x in (left, right))
-    if a.dtype in dtypes.FLOATS and min(a.rank, b.rank) > 1:
+    if a.dtype in dtypes.NUMBERS and min(a.rank, b.rank) > 1:
         result = emit(Matmul(), left, right)
     elif a.dtype == dtypes.boolean:
         result = reduce("max", minimum(expand_dims(left, [-1]), expand_dims(right, [-3])), [-2])

@@ -41,11 +41,11 @@ def atan(x: Value) -> Value:
 
 
 def _half_of_exponential(x: Value, grow: e.Function, finish: Callable[[Value], Value]) -> Value:
-    """Half of `finish(grow(|x|))`. Where exp(|x|) overflows though its half does not, it goes through the root."""
+    """Half of `finish(grow(|x|))`. Where exp(|x|) overflows though its half does not, it starts from |x| - 1."""
     size = e.absolute(x)
     large = e.less(math.log(np.finfo(x.dtype).max) - 1, size)
-    grown = grow(e.select(large, e.mul(size, 0.5), size))
-    return e.select(large, e.mul(e.mul(grown, 0.5), grown), e.mul(finish(grown), 0.5))
+    grown = grow(e.select(large, e.sub(size, 1), size))
+    return e.select(large, e.mul(grown, math.e / 2), e.mul(finish(grown), 0.5))
 
 
 @_widened

@@ -1,15 +1,17 @@
 """Finds attention: a product, any elementwise score function, a softmax over the last axis, and a product."""
 
 from zimt.graph import Builder, Graph, Kind, Node, Value, emit
-from zimt.ops.elementwise import Elementwise, Select, mul, not_equal
+from zimt.ops.elementwise import Cast, Elementwise, Select, mul, not_equal, widen
 from zimt.ops.products import Attention, Matmul
 from zimt.ops.reductions import Reduce
 from zimt.ops.sources import constant, uniform_value
 from zimt.ops.views import Broadcast
 from zimt.passes.rewrite import Rules
+from zimt.shapes.dtypes import HALVES, f32
 
 recognize_attention = Rules("recognize_attention")
 
+_SINGLE_AND_HALVES = HALVES | {f32}
 _MAX_SCORE_DEPTH = 16
 _LEAST_MOVED_SCALE = 1 / 256
 
@@ -17,7 +19,7 @@ _LEAST_MOVED_SCALE = 1 / 256
 @recognize_attention.rule(Matmul)
 def fuse_attention(node: Node) -> Value | None:
     weights, values = node.inputs
-    guarded = _with_nan_zeroed(weights)
+    guarded = _with_nan_zeroed(_unrounded(weights))
     scores = _softmax_input(guarded or weights)
     product = scores and _product_under(scores)
     if scores is None or product is None or product.dtype != values.dtype:
@@ -53,14 +55,25 @@ def _softmax_input(weights: Value) -> Value | None:
     return _combined_with_own_row(exponentials.operands[0], "sub", "max")
 
 
+def _unrounded(value: Value) -> Value:
+    """Without casts between float32 and half precision. An online softmax has no such values to round."""
+    while isinstance(value.op, Cast) and {value.dtype, value.operands[0].dtype} <= _SINGLE_AND_HALVES:
+        (value,) = value.operands
+    return value
+
+
 def _combined_with_own_row(value: Value, function: str, combine: str) -> Value | None:
     """The x for which value is function(x, reduce(x, last axis))."""
+    value = _unrounded(value)
     if value.op != Elementwise(function):
         return None
-    x, row = value.operands
+    x, row = value.operands[0], _unrounded(value.operands[1])
     if isinstance(row.op, Broadcast):
-        (row,) = row.operands
-    return x if row.op == Reduce(combine, (x.rank - 1,)) and row.operands == (x,) else None
+        row = _unrounded(row.operands[0])
+    if row.op != Reduce(combine, (x.rank - 1,)):
+        return None
+    (reduced,) = row.operands
+    return x if reduced is x or (isinstance(reduced.op, Cast) and reduced.operands == (x,)) else None
 
 
 def _is_elementwise(value: Value) -> bool:
@@ -101,4 +114,4 @@ def _score_function(scores: Value, product: Value) -> tuple[Graph, list[Value]]:
 
     with Builder(scores.graph.constraints) as builder:
         scalars = {product: builder.input(product.type.with_shape(()))}
-        return builder.finish([scalar(scores)]), extras
+        return builder.finish([widen(scalar(scores))]), extras

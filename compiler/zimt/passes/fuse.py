@@ -20,14 +20,14 @@ from zimt.passes.unrolling import unroll_last_axis
 from zimt.shapes import Dim, symbol
 
 
-def fuse(graph: Graph, order: tuple[int, ...] = ()) -> Program:
+def fuse(graph: Graph, order: tuple[int, ...] = (), on_gpu: bool = False) -> Program:
     """`order` lays out the temporaries of its rank, and those outputs that may have any."""
     inputs = [_input_buffer(value, at, graph.layouts.get(at)) for at, value in enumerate(graph.inputs)]
     outputs = [
         dense_buffer(name, value.type, order if position in graph.any_order else ())
         for position, (name, value) in enumerate(zip(graph.output_names, graph.outputs, strict=True))
     ]
-    steps = _Partition(graph, inputs, itertools.count(), order).into(outputs)
+    steps = _Partition(graph, inputs, itertools.count(), on_gpu, order).into(outputs)
     _drop_unread_stores(steps, {*inputs, *outputs})
     written = {inputs[graph.inputs.index(node.inputs[0])] for node in graph.nodes if node.op.kind is Kind.WRITE}
     layouts = {inputs[position]: (order, dense) for position, (order, dense) in graph.layouts.items()}
@@ -61,15 +61,15 @@ class _Partition:
     """Of one graph: the whole program, or the body of a branch or loop."""
 
     def __init__(
-        self, graph: Graph, inputs: Sequence[Buffer], numbers: Iterator[int], order: Sequence[int] = ()
+        self, graph: Graph, inputs: Sequence[Buffer], numbers: Iterator[int], on_gpu: bool, order: Sequence[int] = ()
     ) -> None:
-        self.graph, self.numbers, self.order = graph, numbers, order
+        self.graph, self.numbers, self.on_gpu, self.order = graph, numbers, on_gpu, order
         self.buffers = dict(zip(graph.inputs, inputs, strict=True))
-        self.stored = stored_values(graph)
+        self.stored = stored_values(graph, keeps_halves=on_gpu)
         self.readers = Counter([*graph.outputs, *(value for node in graph.nodes for value in node.inputs)])
         self.homes: dict[Value, Buffer] = {}
         self.unrolled: set[Buffer] = set()
-        self.grouping = Grouping()
+        self.grouping = Grouping(self.on_gpu)
         self.steps: list[Step] = []
 
     def into(self, outputs: Sequence[Buffer], carried: bool = False) -> list[Step]:
@@ -164,7 +164,10 @@ class _Partition:
                 assert isinstance(op, If)
                 graphs = [op.then, op.otherwise]
                 condition, *inputs = map(self._in_memory, node.inputs)
-            bodies = [_Partition(body, inputs, self.numbers).into(results, isinstance(op, While)) for body in graphs]
+            bodies = [
+                _Partition(body, inputs, self.numbers, self.on_gpu).into(results, isinstance(op, While))
+                for body in graphs
+            ]
             step = Control(condition, bodies, [body.requirements or [] for body in graphs], results)
         self._flush()
         self.steps.append(step)
@@ -173,7 +176,7 @@ class _Partition:
     def _flush(self) -> None:
         for group in self.grouping.groups:
             self.steps.append(Launch(group.kernel, tuple(origin.op for origin in group.origins if origin.op)))
-        self.grouping = Grouping()
+        self.grouping = Grouping(self.on_gpu)
 
 
 def _drop_unread_stores(steps: list[Step], kept: set[Buffer]) -> None:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from zimt.graph import Origin
 from zimt.kernel.expr import Buffer, Expr, Form
 from zimt.kernel.fused import Kernel, Style
+from zimt.kernel.products import library_form, suits_library
 from zimt.passes.merging import merge
 
 _MAX_REACH = 128  # how far back a stage looks, which keeps grouping linear
@@ -43,7 +44,8 @@ class Group:
 class Grouping:
     """Takes stages in an order that could run, and keeps its groups in such an order."""
 
-    def __init__(self) -> None:
+    def __init__(self, products_by_library: bool) -> None:
+        self.products_by_library = products_by_library
         self.groups: list[Group] = []
         self._writers: dict[Buffer, Group] = {}
         self._readers: defaultdict[Buffer, list[Group]] = defaultdict(list)
@@ -88,7 +90,7 @@ class Grouping:
         if any(first in group.predecessors for group in needed_before):
             return
         kernel = merge(first.kernel, second.kernel, accesses[0].dims[0], accesses[1].dims[0])
-        if kernel is None:
+        if kernel is None or (self.products_by_library and _is_past_the_library(kernel)):
             return
         first.kernel, second.absorbed_by = kernel, first
         first.origins |= second.origins
@@ -106,6 +108,13 @@ def _may_share_a_kernel(*groups: Group) -> bool:
     if not any(group.overwrites for group in groups):
         return True
     return not any(group.may_fail or group.kernel.style is Style.REDUCE for group in groups)
+
+
+def _is_past_the_library(kernel: Kernel) -> bool:
+    """Such an epilogue would be a launch of its own, and is better left to fuse with what follows it."""
+    if kernel.style is not Style.MATMUL or not suits_library(kernel.anchor):
+        return False
+    return not all(library_form(store.value, kernel.anchor)[0] for store in kernel.stores)
 
 
 def _access(kernel: Kernel, buffer: Buffer) -> Expr | None:

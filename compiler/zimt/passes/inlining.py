@@ -6,13 +6,13 @@ from operator import mul
 from typing import NamedTuple
 
 from zimt.graph import Graph, Kind, Node, Value
-from zimt.ops.elementwise import Elementwise
+from zimt.ops.elementwise import Cast, Elementwise
 from zimt.ops.indexing import Gather
 from zimt.ops.mixing import Mix
 from zimt.ops.products import Attention
 from zimt.ops.views import Broadcast, Reshape, Transpose
 from zimt.ops.windows import Windows, has_groups, padding_of, windows_under
-from zimt.shapes import surely
+from zimt.shapes import dtypes, surely
 from zimt.shapes.dim import atoms_of
 from zimt.shapes.piecewise import Quotient
 
@@ -31,8 +31,11 @@ class _Price(NamedTuple):
     tensors: frozenset[Value]
 
 
-def stored_values(graph: Graph) -> set[Value]:
-    """A value is inlined if that computes each element once, or if computing it again is next to free."""
+def stored_values(graph: Graph, keeps_halves: bool) -> set[Value]:
+    """A value is inlined if that computes each element once, or if computing it again is next to free.
+
+    With `keeps_halves`, half precision is stored as it is, and each reader widens it.
+    """
     free, mixed = _free_values(graph), _mixed_values(graph)
     stored = set(graph.outputs)
     # A site is one way of indexing: readers with the same site share their expressions.
@@ -59,7 +62,9 @@ def stored_values(graph: Graph) -> set[Value]:
         if len(node.outputs) == 1 and kind is not Kind.SOURCE and (value := node.output) not in stored:
             shared = len(sites[value]) > 1 or _REPEATEDLY in sites[value]
             divides = is_uneven_reshape(value) and node.inputs[0].producer is not None
-            if divides or depths[value] >= _MAX_DEPTH or (shared and kind is not Kind.VIEW and value not in free):
+            widens = isinstance(node.op, Cast) and node.inputs[0].dtype in dtypes.HALVES and value.dtype == dtypes.f32
+            is_cheap = kind is Kind.VIEW or value in free or (keeps_halves and widens)
+            if divides or depths[value] >= _MAX_DEPTH or (shared and not is_cheap):
                 stored.add(value)
             else:
                 own = {_REPEATEDLY} if shared else sites[value] if kind is Kind.ELEMENTWISE else {node}

@@ -65,7 +65,7 @@ class Stage:
             if all(isinstance(at, int) and 0 <= at < size for at, size in zip(index, array.shape, strict=True)):
                 return Constant.element(value.op, index)  # type: ignore[arg-type]
             if value not in self.buffers:
-                self.buffers[value] = _weight(array, value.type)
+                self.buffers[value] = weight_buffer(array, value.type)
         if value in self.buffers and not self._is_picked_from(value, index):
             return element_of(self.buffers[value], index)
         assert value.producer
@@ -144,7 +144,7 @@ class Stage:
         return kernel
 
 
-def _weight(array: np.ndarray, type: TensorType) -> Buffer:
+def weight_buffer(array: np.ndarray, type: TensorType) -> Buffer:
     """A folded transpose stays a view of the weight that it came from."""
     if not (array.flags.aligned and np.all(np.array(array.strides) % array.itemsize == 0)):
         array = array.copy()

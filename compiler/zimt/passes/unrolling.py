@@ -11,12 +11,14 @@ from zimt.ops.windows import Windows, has_groups, windows_under
 from zimt.passes.rewrite import Rules
 from zimt.shapes import Dim, product
 from zimt.shapes.dim import slope
+from zimt.shapes.dtypes import FLOATS
 
 _LONG_ENOUGH = 8
 _MAX_UNROLLED_TAPS = 49
 _WORTH_A_BUCKET = 1024  # elements
 
 unroll_tiny_axes = Rules("unroll_tiny_axes")
+spell_out_integer_products = Rules("spell_out_integer_products")
 
 
 def _is_tiny(size: Dim) -> bool:
@@ -49,6 +51,13 @@ def spell_out_narrow_product(node: Node) -> Value | None:
     if has_groups(a):  # its rows are far apart and its depth is in short pieces
         return None
     return reduce("add", mul(expand_dims(a, [-2]), expand_dims(move_axes(b, [-1], [-2]), [-3])), [-1])
+
+
+@spell_out_integer_products.rule(Matmul)
+def spell_out_integer_product(node: Node) -> Value | None:
+    """A CPU's register tile is for floats."""
+    a, b = node.inputs
+    return None if a.dtype in FLOATS else reduce("add", mul(expand_dims(a, [-1]), expand_dims(b, [-3])), [-2])
 
 
 def unroll_last_axis(kernel: Kernel) -> Kernel:

@@ -1,21 +1,21 @@
 """The entry function: binds symbols, checks them, places buffers and calls the kernels. No Python runs in it."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
+from typing import NamedTuple
 
 from zimt.errors import UnsupportedError
 from zimt.kernel.abi import WORDS, Call
 from zimt.kernel.builder import Cell, FunctionBuilder
 from zimt.kernel.conversions import memory_dtype
 from zimt.kernel.expr import Buffer
-from zimt.kernel.fused import Kernel
-from zimt.kernel.ir import INDEX, Module, Type, Val
+from zimt.kernel.fused import Kernel, Style
+from zimt.kernel.ir import Module, Type, Val
 from zimt.kernel.program import Arena, Bind, Control, Launch, Program, Step, byte_size
 from zimt.kernel.scope import Scope
-from zimt.kernel.target import CACHE_LINE, Target
-from zimt.schedules.cpu import SCHEDULES
+from zimt.kernel.target import Target
 from zimt.shapes import Constraint, Dim, Symbol, dtypes, symbols_of
 from zimt.shapes.dim import slope, terms_of
 from zimt_runtime.signature import Check
@@ -32,14 +32,21 @@ class Tables:
     weights: dict[Buffer, int] = field(default_factory=dict)
 
 
-def lower(program: Program, target: Target, name: str, tables: Tables) -> Module:
+class Backend(NamedTuple):
+    """How an entry function runs kernels."""
+
+    schedules: Mapping[Style, Callable[[Kernel, Scope], None]]
+    call: Callable[[Val, dict[Check, int]], Call] = Call
+
+
+def lower(program: Program, target: Target, name: str, tables: Tables, backend: Backend) -> Module:
     b = FunctionBuilder(Module(), target, name, [WORDS])
     b.function.exported, b.function.hot = True, False
-    call = Call(b.params[0], tables.checks)
+    call = backend.call(b.params[0], tables.checks)
     kernels = {kernel: (number, len(uses)) for number, (kernel, uses) in enumerate(program.kernels.items())}
 
     def run(chosen: Program) -> None:
-        _Entry(chosen, call, tables.weights, kernels)
+        _Entry(chosen, call, tables.weights, kernels, backend)
 
     if bucket := program.bucket:
         matches = (b.load(call.input_field(at, "sizes") + axis).eq(size) for (at, axis), size in bucket.sizes.items())
@@ -55,10 +62,15 @@ def _pointer_to(buffer: Buffer) -> Type:
 
 class _Entry:
     def __init__(
-        self, program: Program, call: Call, weights: dict[Buffer, int], kernels: dict[Kernel, tuple[int, int]]
+        self,
+        program: Program,
+        call: Call,
+        weights: dict[Buffer, int],
+        kernels: dict[Kernel, tuple[int, int]],
+        backend: Backend,
     ) -> None:
         """`kernels` gives each one's number, and how often it is launched."""
-        self.program, self.known = program, program.constraints
+        self.program, self.known, self.schedules = program, program.constraints, backend.schedules
         self.b, self.call, self.weights, self.kernels = call.b, call, weights, kernels
         self.pointers: dict[Buffer, Val] = {}
         self.scope = Scope(call, self.pointers, {})
@@ -184,7 +196,7 @@ class _Entry:
             for needed in dict.fromkeys(map(byte_size, slot)):
                 size = size.at_least(self.scope.dim(needed))
             offsets.append(end)
-            end = end + size.round_up(CACHE_LINE)
+            end = end + size.round_up(self.call.alignment)
         sizes = dict.fromkeys(byte_size(buffer) for slot in arena.slots for buffer in slot)
         memory = self.call.allocate(self._may_overflow(sizes).select(_MOST_BYTES, end))
         for slot, offset in zip(arena.slots, offsets, strict=True):
@@ -218,8 +230,10 @@ class _Entry:
         def schedule(b: FunctionBuilder, call: Val, *rest: Val) -> None:
             buffers = dict(zip(launch.arguments, rest, strict=False))
             bound = dict(zip(symbols, rest[len(buffers) :], strict=True))
-            SCHEDULES[kernel.style](kernel, Scope(Call(call, self.call.checks), buffers, dict(bound.items())))
+            self.schedules[kernel.style](kernel, Scope(self.call.within(call), buffers, dict(bound.items())))
 
+        if any(launch.arguments[store.buffer] in self.program.written for store in kernel.stores):
+            self.call.settle()  # a call that fails leaves the caller's arrays as they were
         if uses == 1:
             schedule(self.b, *arguments)
             return
@@ -228,14 +242,8 @@ class _Entry:
         self.b.call(function, *arguments)
 
     def _scalar(self, buffer: Buffer) -> Val:
-        """0 after a failure, when the buffer may not exist."""
         (pointer,) = self._pointers([buffer])
-        if buffer in self.program.inputs and self.sizes_only:
-            return self.b.load(pointer).to(dtypes.i64)
-        value = Cell(self.b.constant(0, INDEX))
-        with self.b.when(self.call.healthy(), [value]):
-            value.value = self.b.load(pointer).to(dtypes.i64)
-        return value.value
+        return self.call.read(pointer, is_there=buffer in self.program.inputs and self.sizes_only)
 
     def _control(self, step: Control) -> None:
         holds = self._scalar(step.condition).ne(0)

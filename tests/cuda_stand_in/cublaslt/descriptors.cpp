@@ -128,6 +128,8 @@ cublasStatus_t cublasLtMatmulPreferenceSetAttribute(cublasLtMatmulPreference_t o
         AttributeValue value{attribute, data, bytes};
         if (attribute == CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES)
             return value.store_in(preference.max_workspace_bytes);
+        if (attribute == CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK)
+            return value.store_in(preference.reduction_schemes);
         unsigned matrix = attribute - CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES;
         if (matrix >= std::size(preference.alignments)) value.refuse();
         uint32_t alignment;

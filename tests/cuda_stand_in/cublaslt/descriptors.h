@@ -47,6 +47,7 @@ struct Operation {
 struct Preference {
     static constexpr uint64_t live_tag = 0x505245464552;
     uint64_t max_workspace_bytes = 0;
+    uint32_t reduction_schemes = CUBLASLT_REDUCTION_SCHEME_MASK;  // it never splits a sum
     uint32_t alignments[4] = {256, 256, 256, 256};  // of A, B, C and D
 };
 

@@ -80,7 +80,7 @@ def test_faults_in_the_frame(text, cause):
         ("%y: f32[n] = ^concat(%v, axis=1)", "out of range"),
         ("%y: f32[n] = ^scatter(%v, %v, %i, combine='pow')", "combine is one of"),
         ("%y: i64[] = ^sort(%i, positions=False)", "sort does not take"),
-        ("%y: f32[4] = ^matmul(%x, %v)", "matrices"),
+        ("%y: f32[4] = ^matmul(%x, %v)", "does not take"),
         ("%y: f32[4, 3] = ^slice(%x, starts=(0, 2), steps=(1, 2), shape=(4, 3))", "outside axis 1"),
         ("%y: f32[4, 3] = ^slice(%x, starts=(0, 1), steps=(1, -1), shape=(4, 3))", "outside axis 1"),
         ("%y: f32[4, 3] = ^slice(%x, starts=(0, 0), steps=(1, 0), shape=(4, 3))", "cannot be zero"),

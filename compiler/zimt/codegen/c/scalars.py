@@ -27,7 +27,6 @@ ARITHMETIC |= {"and": "&", "or": "|", "xor": "^", "shl": "<<", "shr": ">>"}
 COMPARISONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<="}
 _LOGIC = {"and": "&&", "or": "||", "xor": "!="}
 _MAY_OVERFLOW = ("add", "sub", "mul", "shl")
-_READS = frozenset({"load", "gather", "local", "table", "address"})
 _LONGEST_INLINED = 56
 
 
@@ -39,10 +38,11 @@ class ScalarPrinter(ABC):
     """
 
     pure_opcodes = PURE_OPCODES  # these may be dropped, or moved to where they are read
+    reading_opcodes = frozenset({"load", "gather", "local", "table", "address"})  # these may be dropped
 
     def __init__(self, function: Function) -> None:
         self.function = function
-        self.live = Liveness(function, self.pure_opcodes | _READS)
+        self.live = Liveness(function, self.pure_opcodes | self.reading_opcodes)
         self.texts: dict[Val, str] = {}
         self._lines: list[str] = []
         self._yielded_to: dict[Val, Val] = {}

@@ -15,17 +15,25 @@ from xxhash import xxh3_128
 from zimt.codegen import toolchain
 from zimt.driver.exporting.choices import Choices
 from zimt.driver.exporting.publishing import digest_of
-from zimt.driver.exporting.scaffold import example_sizes, render, template_text
+from zimt.driver.exporting.scaffold import example_sizes, render, runtime_sources, template_text
 from zimt.driver.pipeline import Lowered, lower_all, partition
 from zimt.driver.sources import Built
 from zimt.driver.weights import Weights
 from zimt_runtime.manifest import MANIFEST, VERSION, Manifest
 
-_SHARED_SOURCES = ("pool.c", "memory.c")
-_PRIVATE_SOURCES = ("cpu.c", "run.c")
-_PRIVATE_FUNCTIONS = ("zimt_cpu_has", "zimt_context_init", "zimt_run")
+_RUNTIME = ("zimt_host.h", "pool.c", "memory.c", "cpu.c", "run.c")
+_CUDA_RUNTIME = (
+    "nvidia.h",
+    "zimt_cuda.h",
+    "internal.h",
+    "call.h",
+    "device.c",
+    "blas.c",
+    "graphs.c",
+    "call.c",
+    "transfers.c",
+)
 _LINK_FLAGS = ("-shared", "-Wl,--as-needed")
-_LIBRARIES = ("-lm", "-pthread")
 _WEIGHTS_HEADER = struct.Struct("<16sqq32s")  # magic, version, the bytes that follow, their digest
 
 
@@ -41,25 +49,25 @@ class _Build:
         self.stage, self.choices, self.name, self.threads = stage, choices, choices.name, threads
         self.sources: list[str] = []
         self.objects: list[str] = []
+        self.libraries = ["-lm", "-pthread", *["-ldl"] * bool(choices.gpus)]
         self.compiling: list[Future[None]] = []
 
     def run(self, build_graph: Callable[[], Built]) -> None:
         self._write("zimt_abi.h", template_text("zimt_abi.h"))
-        self._write("src/zimt_host.h", template_text("zimt_host.h").replace('"zimt_abi.h"', '"../zimt_abi.h"'))
-        for source in _SHARED_SOURCES:
-            self._compile(f"src/{source}", template_text(source))
-        graph = build_graph().standalone_graph()
-        examples, program = example_sizes(graph), partition(graph)
+        for name, text in runtime_sources(self.name, _RUNTIME, _CUDA_RUNTIME * bool(self.choices.gpus)).items():
+            (self._compile if name.endswith(".c") else self._write)(f"src/{name}", text)
+        graph, gpu = build_graph().standalone_graph(), next(iter(self.choices.gpus), None)
+        examples, program = example_sizes(graph), partition(graph, on_gpu=gpu is not None)
         del graph
         gc.collect()  # graphs are cyclic, and would keep each weight alive after it is packed
-        lowered = lower_all(program, self.choices.entries)
+        lowered = lower_all(program, self.choices.entries, gpu, self.choices.tf32)
         self._generate_code(lowered)
         cpus = self.choices.cpus
         manifest = Manifest(
             self.name,
             self.choices.target,
             cpus[0].architecture,
-            [machine.name for machine in cpus],
+            [machine.name for machine in self.choices.gpus or cpus],
             f"zimt {version('zimt')}",
             _digest(lowered.weights),
             lowered.signature.as_json(),
@@ -86,7 +94,7 @@ class _Build:
 
     def _generate_code(self, lowered: Lowered) -> None:
         for module, machine in zip(lowered.modules, self.choices.cpus, strict=True):
-            stem = f"src/kernels_{machine.name.replace('-', '_')}"
+            stem = "src/host" if lowered.gpu else f"src/kernels_{machine.name.replace('-', '_')}"
             if self.choices.target == "cpu":
                 from zimt.codegen.native import object_code
 
@@ -96,6 +104,12 @@ class _Build:
                 from zimt.codegen.c import print_module
 
                 self._compile(f"{stem}.c", print_module(module, machine))
+        if lowered.gpu:
+            from zimt.codegen import cuda, nvrtc
+
+            self._write("src/kernels.cu", source := cuda.print_module(lowered.gpu.module))
+            for gpu in self.choices.gpus:
+                (self.stage / f"src/kernels_{gpu.name}.cubin").write_bytes(nvrtc.compile_cuda(source, gpu.name).cubin)
 
     def _scaffold(self, lowered: Lowered, facts: dict[str, Any]) -> None:
         facts |= {
@@ -103,23 +117,27 @@ class _Build:
             "signature": lowered.signature,
             "weights": lowered.weights,
             "variants": self.choices.entries,
-            "private_functions": _PRIVATE_FUNCTIONS,
-            "runtime_sources": map(template_text, _PRIVATE_SOURCES),
             "api_source": template_text("export/api.c"),
-            "device": None,
+            "device": lowered.gpu
+            and {"archs": [gpu.name for gpu in self.choices.gpus], "kernels": list(lowered.gpu.kernels)},
         }
         self._write(f"{self.name}.h", render("model.h", facts))
         self._compile("src/model.c", render("model.c", facts))
         self._write("main.c", render("main.c", facts))
         sources = self.sources if self.choices.target != "cpu" else []
-        commands = {"sources": sources, "flags": toolchain.C_FLAGS, "link_flags": _LINK_FLAGS, "libraries": _LIBRARIES}
+        commands = {
+            "sources": sources,
+            "flags": toolchain.C_FLAGS,
+            "link_flags": _LINK_FLAGS,
+            "libraries": self.libraries,
+        }
         self._write("Makefile", render("Makefile", facts | commands))
 
     def _link(self) -> None:
         for compilation in self.compiling:
             compilation.result()
         toolchain.run([*self.choices.ar, "rcs", f"lib{self.name}.a", *self.objects], self.stage)
-        link = [*self.choices.cc, *_LINK_FLAGS, *self.objects, *_LIBRARIES, "-o", f"lib{self.name}.so"]
+        link = [*self.choices.cc, *_LINK_FLAGS, *self.objects, *self.libraries, "-o", f"lib{self.name}.so"]
         toolchain.run(link, self.stage)
         for name in self.objects:
             (self.stage / name).unlink()

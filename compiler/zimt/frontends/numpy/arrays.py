@@ -8,6 +8,7 @@ from zimt.errors import InputError, UnsupportedError
 from zimt.graph import Layout
 from zimt.shapes import dtypes
 from zimt.shapes.dtypes import Array
+from zimt_runtime.device_arrays import DeviceArray
 
 
 def is_array(obj: Any) -> bool:
@@ -46,16 +47,15 @@ def _from_dlpack(tensor: Any) -> Array:
         raise InputError(f"a {type(tensor).__name__} cannot be read as an array: {error}") from None
 
 
-def layout_of(array: Array) -> Layout | None:
+def layout_of(array: Array | DeviceArray) -> Layout | None:
     """None for a dense, row-major array. Axes of size 1 have no say, and an empty array is dense."""
-    if array.flags.c_contiguous:
-        return None
     long = [axis for axis, size in enumerate(array.shape) if size > 1]
     by_stride = iter(sorted(long, key=lambda axis: -abs(array.strides[axis]) or -np.inf))
     order = tuple(next(by_stride) if axis in long else axis for axis in range(array.ndim))
-    dense, packed = 0, array.itemsize
+    dense, packed = 0, array.dtype.itemsize
     for axis in reversed(order):
         if axis in long and array.strides[axis] != packed:
             break
         dense, packed = dense + 1, packed * array.shape[axis]
-    return Layout(order, dense)
+    is_plain = 0 in array.shape or (order, dense) == (tuple(range(array.ndim)), array.ndim)
+    return None if is_plain else Layout(order, dense)

@@ -17,6 +17,7 @@ from zimt.graph import Builder, Layout, Value
 from zimt.ops import splices
 from zimt.ops.control import BindDim
 from zimt.shapes import Dim, TensorType, dtypes
+from zimt_runtime.device_arrays import DeviceArray, device_view, is_on_gpu
 
 _MAX_WRITES = 8  # per input; past that, one write of the whole array compiles faster
 
@@ -41,7 +42,8 @@ class Inputs:
 
     def array(self, source: Source) -> Tracer:
         try:
-            array = as_array(source.obj)
+            array = device_view(source.obj) if is_on_gpu(source.obj) else as_array(source.obj)
+            dtype = dtypes.as_dtype(array.dtype)
         except (InputError, UnsupportedError) as error:
             raise type(error)(f"{source.label}: {error}") from None
         if array.ndim == 0:
@@ -49,9 +51,9 @@ class Inputs:
         shape: tuple[Dim, ...] = array.shape
         if self._symbolic_sizes:
             shape = tuple(self._declare(f"{source.label}_{axis}", 0, size) for axis, size in enumerate(array.shape))
-        tracer = self.typed(source, TensorType(array.dtype, shape), layout_of(array))
+        tracer = self.typed(source, TensorType(dtype, shape), layout_of(array))
         tracer.is_scalar = isinstance(source.obj, np.generic)
-        tracer.memory.read_only = not array.flags.writeable
+        tracer.memory.read_only = not (array.writable if isinstance(array, DeviceArray) else array.flags.writeable)
         return tracer
 
     def typed(self, source: Source, type: TensorType, layout: Layout | None = None) -> Tracer:

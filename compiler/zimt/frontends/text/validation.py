@@ -163,8 +163,9 @@ def _check_reduction(op: Reduce, x: TensorType) -> None:
 
 
 def _check_product(op: Matmul | Attention, types: Sequence[TensorType]) -> None:
+    accepted = {dtypes.f32, dtypes.f64} | (dtypes.INTEGERS if isinstance(op, Matmul) else set())
     for x in types[:3]:
-        _need(x.rank >= 2 and x.dtype in (dtypes.f32, dtypes.f64), f"{op.name} takes f32 or f64 matrices, not {x}")
+        _need(x.rank >= 2 and x.dtype in accepted, f"{op.name} does not take {x}")
     if isinstance(op, Attention):
         score = op.score
         _check_body(score, [x.with_shape(()) for x in (types[0], *types[3:])])

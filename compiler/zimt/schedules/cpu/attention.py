@@ -9,14 +9,16 @@ import numpy as np
 from zimt.kernel import math
 from zimt.kernel.abi import Grid
 from zimt.kernel.builder import Cell
-from zimt.kernel.expr import Axis, Expr, Form, apply, constant, rewrite, walk
+from zimt.kernel.expr import Axis, Expr, Form, walk
 from zimt.kernel.fused import Kernel
 from zimt.kernel.ir import Type, Val
 from zimt.kernel.scope import Scope
+from zimt.schedules.axes import Range, is_strided, size_of, span, unflattened
 from zimt.schedules.cpu.matmul import TASK_PRODUCTS, even_parts, store_block
-from zimt.schedules.cpu.staging import PADDING, Matrix, copy_row, in_place, is_strided, stage, staged_value, transpose
-from zimt.schedules.cpu.tasks import Range, Scratch, contracted_axes, launch, size_of, span, unflattened
+from zimt.schedules.cpu.staging import PADDING, Matrix, copy_row, in_place, stage, staged_value, transpose
+from zimt.schedules.cpu.tasks import Scratch, launch
 from zimt.schedules.cpu.tiles import multiply, panel_width
+from zimt.schedules.softmax import AttentionParts
 from zimt.shapes import dtypes
 
 _REGISTERS = 2  # in a vector of the softmax
@@ -25,14 +27,6 @@ _KEY_BLOCK = 96  # its scores fill half the first-level cache
 
 def schedule_attention(kernel: Kernel, host: Scope) -> None:
     _Attention(kernel, host).emit()
-
-
-def _scaled_by_multiplying(old: Expr) -> Expr:
-    """The product is a sum in an order of our choosing, so one more rounding of its scale changes nothing."""
-    if old.detail != "div" or [arg.form for arg in old.args] != [Form.PLACEHOLDER, Form.CONSTANT]:
-        return old
-    divisor = float(old.args[1].number)
-    return apply("mul", old.dtype, old.args[0], constant(1 / divisor, old.dtype)) if 1e-9 < abs(divisor) < 1e9 else old
 
 
 def _masks(score: Expr, key: Axis) -> list[Expr]:
@@ -45,14 +39,10 @@ def _masks(score: Expr, key: Axis) -> list[Expr]:
     return [x for x in parts if key in x.leaves and contains(x, Form.LOAD) and not contains(x, Form.PLACEHOLDER)]
 
 
-class _Attention:
+class _Attention(AttentionParts):
     def __init__(self, kernel: Kernel, host: Scope) -> None:
-        self.kernel, self.host = kernel, host
-        *self.batch, self.query, self.feature = kernel.axes
-        self.depth, self.key = contracted_axes(kernel.anchor)
-        self.queries, self.keys, self.values, score = kernel.anchor.args
-        (self.score,) = rewrite([score], swap=_scaled_by_multiplying)
-        self.dtype, self.zeroes_nan = kernel.anchor.dtype, kernel.anchor.detail == "nan_zeroing_attention"
+        super().__init__(kernel)
+        self.host = host
         self.lanes, self.width = _REGISTERS * host.b.target.lanes(self.dtype), panel_width(host.b.target, self.dtype)
         self.room = max(self.width, PADDING)  # between rows in scratch
 
@@ -111,7 +101,7 @@ class _Attention:
             )
         with b.loop(0, queries.length, self.lanes) as lane:
             total = b.load(self.totals + lane, self.lanes)
-            self._scale_sums(scope, lane, (total > 0).select(1 / total, 0) if self.zeroes_nan else 1 / total)
+            self._scale_sums(scope, lane, self.reciprocal(total))
         results = Matrix(self.results, features.stop.round_up(PADDING))
         transpose(b, Matrix(self.sums, room), results, features.stop, queries.length, ahead=0)
         store_block(scope, self.kernel, (queries, features), results)
@@ -147,21 +137,16 @@ class _Attention:
             place = self.sums + lane + feature * self.room
             b.store(place, b.load(place, self.lanes) * factor)
 
-    def _as_factor(self, weight: Val) -> Val:
-        """Where NaN weights become 0, only the row's total keeps the NaN, and that zeroes the row at the end."""
-        return (weight > 0).select(weight, 0) if self.zeroes_nan else weight
-
     def _softmax_step(self, scope: Scope, block: Range, queries: Range, lane: Val) -> None:
         """Turns one vector's products into weights. A NaN score needs no care: its weight is NaN."""
         b, lanes = scope.b, self.lanes
         scope = scope.along(self.query, queries.start + lane, lanes, b.first_lanes(queries.length - lane, lanes))
         scope.hoist([self.score])
-        (product,) = (expr for expr in walk([self.score]) if expr.form is Form.PLACEHOLDER)
         old_peak = b.load(self.peaks + lane, lanes)
         peak, total = Cell(old_peak), Cell(self._vector(0))
         with b.loop(0, block.length, carry=[peak]) as row:
             at, place = scope.at({self.key: block.start + row}), self.scores + lane + row * self.room
-            at.known[product] = b.load(place, lanes)
+            at.known[self.product] = b.load(place, lanes)
             for mask, memory in self.masks.items():
                 if self.query in mask.leaves:
                     at.known[mask] = staged_value(at, memory + lane + row * self.room, mask.dtype)
@@ -169,14 +154,14 @@ class _Attention:
                     at.known[mask] = staged_value(self.task.scope, memory + row, mask.dtype)
             b.store(place, at.value(self.score))
             peak.value = peak.value.at_least(at.value(self.score))
-        shift = peak.value.eq(-np.inf).select(0, peak.value)  # all masked so far: the weights are 0, not NaN
+        shift = self.shift_for(peak.value)
         with b.loop(0, block.length, carry=[total]) as row:
             place = self.scores + lane + row * self.room
             weight = math.exp_nonpositive(b.load(place, lanes) - shift)
-            b.store(place, self._as_factor(weight))
+            b.store(place, self.as_factor(weight))
             total.value += weight
         decay = math.exp_nonpositive(old_peak - shift)
         b.store(self.peaks + lane, peak.value)
         b.store(self.totals + lane, b.load(self.totals + lane, lanes).fma(decay, total.value))
         with b.when(block.start > 0):
-            self._scale_sums(scope, lane, self._as_factor(decay))
+            self._scale_sums(scope, lane, self.as_factor(decay))

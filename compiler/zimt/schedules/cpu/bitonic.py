@@ -10,17 +10,10 @@ from functools import partial
 
 from zimt.kernel.builder import Cell, FunctionBuilder
 from zimt.kernel.ir import INDEX, Operand, Type, Val
+from zimt.schedules.sorting import Items, ordered
 from zimt.shapes import dtypes
 
 _CACHED_VECTORS = 256
-
-Items = list[Val]  # a vector of keys, and perhaps one of positions, which break ties
-
-
-def _ordered(a: Items, b: Items) -> tuple[Items, Items]:
-    first = a[0] < b[0] if len(a) == 1 else (a[0] < b[0]) | (a[0].eq(b[0]) & (a[1] < b[1]))
-    pairs = list(zip(a, b, strict=True))
-    return [first.select(x, y) for x, y in pairs], [first.select(y, x) for x, y in pairs]
 
 
 class Network:
@@ -86,7 +79,7 @@ class Network:
             with self.b.loop(start >> 1, (stop >> 1).at_most(pairs)) as pair:
                 upper = pair + (pair & -distance) + distance
                 lower = upper ^ (2 * distance - 1 if turned else distance)
-                less, greater = _ordered(self._read(lower), turn(self._read(upper)))
+                less, greater = ordered(self._read(lower), turn(self._read(upper)))
                 self._write(lower, less)
                 self._write(upper, turn(greater))
 
@@ -109,5 +102,5 @@ class Network:
             for mask in masks:
                 is_lower = tuple(lane < lane ^ mask for lane in range(self.lanes))
                 keeps_less = self.b.constant(is_lower, Type(dtypes.boolean, self.lanes))
-                items = list(map(keeps_less.select, *_ordered(items, self._partners(items, mask))))
+                items = list(map(keeps_less.select, *ordered(items, self._partners(items, mask))))
             self._write(vector, items)

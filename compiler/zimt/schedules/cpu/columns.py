@@ -13,36 +13,20 @@ from zimt.kernel.expr import Expr
 from zimt.kernel.fused import Kernel
 from zimt.kernel.ir import Val
 from zimt.kernel.scope import Scope
+from zimt.schedules.axes import Range, digits, size_of, span, unflattened
 from zimt.schedules.cpu.staging import Matrix, in_place, staged_value
-from zimt.schedules.cpu.sweeps import (
-    ALL_PHASES,
-    CHUNK_ELEMENTS,
-    MAX_CHUNKS,
-    Sweep,
-    accumulate,
-    chunk_range,
-    combine,
-    is_due,
-    phases,
-    plan_sweeps,
-    shared_memory,
-    start_value,
-    total_dtype,
-)
 from zimt.schedules.cpu.tasks import (
+    CHUNK_ELEMENTS,
     COLUMN_MULTIPLE,
-    Range,
+    MAX_CHUNKS,
     Scratch,
     Task,
     cost_of,
-    digits,
     grain_for,
     lanes_for,
     launch,
     points,
-    size_of,
-    span,
-    unflattened,
+    shared_memory,
     varying,
     vector_loop,
     widened,
@@ -55,6 +39,18 @@ from zimt.schedules.cpu.traffic import (
     prefetch_lines,
     store_all,
     streams,
+)
+from zimt.schedules.sweeps import (
+    ALL_PHASES,
+    Sweep,
+    accumulate,
+    chunk_range,
+    combine,
+    is_due,
+    phases,
+    plan_sweeps,
+    start_value,
+    total_dtype,
 )
 from zimt.shapes import dtypes
 

@@ -6,7 +6,8 @@ from zimt.kernel.fused import Kernel, roots_of
 from zimt.kernel.ir import INDEX, Type, Val
 from zimt.kernel.scope import Scope
 from zimt.kernel.target import CACHE_LINE
-from zimt.schedules.cpu.staging import PADDING, Matrix, in_place, is_transposed, staged_value, transpose
+from zimt.schedules.axes import is_transposed, size_of, span, unflattened
+from zimt.schedules.cpu.staging import PADDING, Matrix, in_place, staged_value, transpose
 from zimt.schedules.cpu.tasks import (
     COLUMN_MULTIPLE,
     Scratch,
@@ -15,9 +16,6 @@ from zimt.schedules.cpu.tasks import (
     lanes_for,
     launch,
     points,
-    size_of,
-    span,
-    unflattened,
     varying,
     vector_loop,
     widened,

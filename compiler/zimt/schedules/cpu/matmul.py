@@ -14,24 +14,10 @@ from zimt.kernel.fused import Kernel, roots_of
 from zimt.kernel.ir import Val
 from zimt.kernel.runs import runs_of_left
 from zimt.kernel.scope import Scope
+from zimt.schedules.axes import Range, contracted_axes, digits, is_strided, is_transposed, size_of, span, unflattened
 from zimt.schedules.cpu.patches import Patches
-from zimt.schedules.cpu.staging import PADDING, Matrix, in_place, is_strided, is_transposed, stage
-from zimt.schedules.cpu.tasks import (
-    Range,
-    Scratch,
-    Task,
-    contracted_axes,
-    cost_of,
-    digits,
-    lanes_for,
-    launch,
-    size_of,
-    span,
-    unflattened,
-    varying,
-    vector_loop,
-    widened,
-)
+from zimt.schedules.cpu.staging import PADDING, Matrix, in_place, stage
+from zimt.schedules.cpu.tasks import Scratch, Task, cost_of, lanes_for, launch, varying, vector_loop, widened
 from zimt.schedules.cpu.thin import dot_products, multiply_thin, scaled_rows
 from zimt.schedules.cpu.tiles import MAX_PREFETCH_STEP, TILE_ROWS, RunTable, multiply, panel_width
 from zimt.schedules.cpu.traffic import (

@@ -9,8 +9,9 @@ from zimt.kernel.expr import Axis
 from zimt.kernel.ir import Val
 from zimt.kernel.runs import Runs
 from zimt.kernel.scope import Scope
+from zimt.schedules.axes import Range, span
 from zimt.schedules.cpu.staging import PADDING
-from zimt.schedules.cpu.tasks import Range, Scratch, Task, span
+from zimt.schedules.cpu.tasks import Scratch, Task
 from zimt.schedules.cpu.tiles import RunTable
 from zimt.shapes import dtypes
 

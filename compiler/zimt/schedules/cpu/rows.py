@@ -11,23 +11,11 @@ from zimt.kernel.expr import Axis, Expr, Form
 from zimt.kernel.fused import Kernel
 from zimt.kernel.ir import Val
 from zimt.kernel.scope import Scope
-from zimt.schedules.cpu.sweeps import (
-    CHUNK_ELEMENTS,
-    MAX_CHUNKS,
-    Sweep,
-    accumulate,
-    chunk_range,
-    combine,
-    is_due,
-    phases,
-    plan_sweeps,
-    shared_memory,
-    start_value,
-    total_dtype,
-)
+from zimt.schedules.axes import Range, size_of, span, unflattened
 from zimt.schedules.cpu.tasks import (
+    CHUNK_ELEMENTS,
     COLUMN_MULTIPLE,
-    Range,
+    MAX_CHUNKS,
     Scratch,
     Task,
     any_vectors,
@@ -36,9 +24,7 @@ from zimt.schedules.cpu.tasks import (
     lanes_for,
     launch,
     points,
-    size_of,
-    span,
-    unflattened,
+    shared_memory,
     varying,
     whole_vectors,
     widened,
@@ -52,6 +38,17 @@ from zimt.schedules.cpu.traffic import (
     step_bytes,
     store_all,
     streams,
+)
+from zimt.schedules.sweeps import (
+    Sweep,
+    accumulate,
+    chunk_range,
+    combine,
+    is_due,
+    phases,
+    plan_sweeps,
+    start_value,
+    total_dtype,
 )
 from zimt.shapes import dtypes, surely
 from zimt.shapes.dim import slope

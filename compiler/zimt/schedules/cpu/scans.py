@@ -5,24 +5,22 @@ from zimt.kernel.builder import Cell
 from zimt.kernel.expr import Axis
 from zimt.kernel.fused import Kernel
 from zimt.kernel.scope import Scope
-from zimt.schedules.cpu.sweeps import combine, start_value, total_dtype
+from zimt.schedules.axes import contracted_axes, size_of, span
 from zimt.schedules.cpu.tasks import (
     COLUMN_MULTIPLE,
     Scratch,
-    contracted_axes,
     cost_of,
     grain_for,
     lanes_for,
     launch,
     points,
-    size_of,
-    span,
     varying,
     vector_loop,
 )
 from zimt.schedules.cpu.traffic import (
     store_all,
 )
+from zimt.schedules.sweeps import combine, start_value, total_dtype
 from zimt.shapes.dim import slope
 
 _STRIP = 1024

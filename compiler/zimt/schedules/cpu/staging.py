@@ -9,7 +9,8 @@ from zimt.kernel.expr import Axis, Expr, Form
 from zimt.kernel.ir import INDEX, Operand, Val
 from zimt.kernel.scope import Scope
 from zimt.kernel.target import Target
-from zimt.schedules.cpu.tasks import Range, lanes_for, varying, vector_loop
+from zimt.schedules.axes import Range, is_transposed
+from zimt.schedules.cpu.tasks import lanes_for, varying, vector_loop
 from zimt.schedules.cpu.traffic import prefetch, step_bytes, streams
 from zimt.shapes import dtypes
 from zimt.shapes.dim import slope
@@ -32,23 +33,6 @@ def in_place(scope: Scope, operand: Expr, rows: Axis, columns: Axis, row: Val, c
     """From a given element on. The operand must be `is_strided`."""
     steps = (scope.dim(slope(operand.dims[0], axis)) for axis in (rows, columns))  # type: ignore[arg-type]
     return Matrix(scope.at({rows: row, columns: column}).address(operand), *steps)
-
-
-def is_strided(operand: Expr, *axes: Axis) -> bool:
-    """Whether it is a plain load that steps evenly along the axes."""
-    if operand.form is not Form.LOAD:
-        return False
-    steps = [slope(operand.dims[0], axis) for axis in axes]
-    return all(step is not None and all(slope(step, axis) == 0 for axis in axes) for step in steps)
-
-
-def is_transposed(load: Expr, rows: Axis, columns: Axis) -> bool:
-    """Whether it is contiguous down the rows, and not along them."""
-    return (
-        is_strided(load, rows, columns)
-        and slope(load.dims[0], rows) == 1
-        and slope(load.dims[0], columns) not in (0, 1)
-    )
 
 
 def stage(scope: Scope, operand: Expr, rows: Axis, columns: Axis, block: tuple[Range, Range], into: Matrix) -> None:

@@ -3,49 +3,25 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from zimt.kernel.abi import WORDS, Call, Grid
-from zimt.kernel.builder import Cell, FunctionBuilder
+from zimt.kernel.builder import Cell, FunctionBuilder, kernel_builder
 from zimt.kernel.conversions import memory_dtype
 from zimt.kernel.expr import Axis, Expr, Form, walk
 from zimt.kernel.ir import BYTES, INDEX, Operand, Val
 from zimt.kernel.scope import MAX_SHUFFLED_STEP, Scope
 from zimt.kernel.target import CACHE_LINE, Target
 from zimt.ops.elementwise import FUNCTIONS
-from zimt.shapes import Dim, exact_quotient, product, surely
-from zimt.shapes.dim import atoms_of, slope
+from zimt.schedules.axes import Range, unflattened
+from zimt.shapes import exact_quotient, surely
+from zimt.shapes.dim import slope
 from zimt.shapes.dtypes import FLOATS, DType, accumulator, boolean, i64
 
 COLUMN_MULTIPLE = 64  # a whole number of vectors and of cache lines, for every dtype
+MAX_CHUNKS, CHUNK_ELEMENTS = 64, 1 << 15  # of a reduction that threads share
 _TASK_COST = 1 << 17  # elements times their cost: a few microseconds, against one to hand a task over
 _LOAD_COST, _GATHER_COST, _GUARD_COST = 2, 24, 4
 _SHORT_BODY, _LONG_BODY = 6, 45
-
-
-class Range(NamedTuple):
-    start: Val
-    stop: Val
-
-    @property
-    def length(self) -> Val:
-        return self.stop - self.start
-
-    def part(self, start: Val, size: Operand) -> "Range":
-        """The piece that begins at `start`."""
-        return Range(start, (start + size).at_most(self.stop))
-
-
-def span(scope: Scope, extent: Dim) -> Range:
-    return Range(scope.b.constant(0), scope.dim(extent))
-
-
-def size_of(axes: Iterable[Axis]) -> Dim:
-    return product(axis.extent for axis in axes)
-
-
-def contracted_axes(anchor: Expr) -> list[Axis]:
-    return [axis for dim in anchor.dims for axis in atoms_of(dim) if isinstance(axis, Axis)]
 
 
 class Scratch:
@@ -91,7 +67,7 @@ class Task:
 @contextmanager
 def launch(host: Scope, grid: Grid) -> Iterator[Task]:
     """What is built inside goes to a task function, which the host then runs over the grid."""
-    b = host.b.kernel_function(host.b.target, [WORDS, BYTES, INDEX, INDEX, INDEX, INDEX])
+    b = kernel_builder(host.b.module, host.b.target, [WORDS, BYTES, INDEX, INDEX, INDEX, INDEX])
     arguments, scratch, *bounds = b.params
     passed: dict[Val, Val] = {}
     scope = Scope(Call(arguments, host.call.checks), {}, {})
@@ -101,21 +77,6 @@ def launch(host: Scope, grid: Grid) -> Iterator[Task]:
     scope.bound = {leaf: task.get(value) for leaf, value in host.bound.items()}
     yield task
     host.call.launch(host.b.address(b.function), grid, list(passed))
-
-
-def digits(number: Val, bases: Sequence[Val]) -> list[Val]:
-    """Slowest first. The first digit, which needs no base, takes what the others leave."""
-    found = []
-    for base in reversed(bases):
-        rest = number.unsigned_div(base.at_least(1))
-        found.append(number - rest * base)
-        number = rest
-    return [number, *reversed(found)]
-
-
-def unflattened(scope: Scope, axes: Sequence[Axis], flat: Val) -> Scope:
-    """At point number `flat` of the axes."""
-    return scope.at(dict(zip(axes, digits(flat, [scope.dim(axis.extent) for axis in axes[1:]]), strict=False)))
 
 
 @contextmanager
@@ -204,3 +165,11 @@ def cost_of(exprs: Iterable[Expr], axis: Axis) -> int:
 def grain_for(cost: int) -> int:
     """Elements for each task."""
     return _TASK_COST // (cost + _LOAD_COST)
+
+
+@contextmanager
+def shared_memory(host: Scope, needed: Val, size: Val) -> Iterator[Val]:
+    b = host.b
+    (memory,) = b.branch(needed, lambda: [host.call.allocate(size)], lambda: [b.null()])
+    yield memory
+    host.call.release(memory)

@@ -15,13 +15,11 @@ from zimt.kernel.expr import Expr, Form, constant, identity
 from zimt.kernel.fused import Kernel, Store, roots_of
 from zimt.kernel.ir import Type, Val
 from zimt.kernel.scope import Scope
-from zimt.schedules.cpu.tasks import COLUMN_MULTIPLE, Range
+from zimt.schedules.axes import Range
 from zimt.shapes import dtypes
 from zimt.shapes.dtypes import DType
 
 ALL_PHASES = -1
-MAX_CHUNKS = 64
-CHUNK_ELEMENTS = 1 << 15
 
 
 class Sweep(NamedTuple):
@@ -93,15 +91,7 @@ def is_due(phase: Val, number: int) -> Val:
     return phase.eq(number) | phase.eq(ALL_PHASES)
 
 
-def chunk_range(extent: Val, chunks: Val, chunk: Val, multiple: int = COLUMN_MULTIPLE) -> Range:
+def chunk_range(extent: Val, chunks: Val, chunk: Val, multiple: int) -> Range:
     size = extent.parts(chunks).round_up(multiple)
     start = (chunk * size).at_most(extent)
     return Range(start, (start + size).at_most(extent))
-
-
-@contextmanager
-def shared_memory(host: Scope, needed: Val, size: Val) -> Iterator[Val]:
-    b = host.b
-    (memory,) = b.branch(needed, lambda: [host.call.allocate(size)], lambda: [b.null()])
-    yield memory
-    host.call.release(memory)
