@@ -1,4 +1,4 @@
-# Every target sets up what it needs in .venv.
+# Every target but gpu-check sets up what it needs in .venv.
 
 PYTHON ?= python3
 VENV := .venv
@@ -7,13 +7,19 @@ BUILD_INPUTS := pyproject.toml runtime/zimt_runtime/extension.py $(wildcard temp
 
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: demo test lint bench clean
+.PHONY: demo test test-cpu test-c test-cuda gpu-check lint bench clean
 
 demo: $(VENV)/installed-core
 	$(BIN)/zimt demo
 
-test: $(VENV)/installed-dev
-	$(BIN)/pytest -n auto $(ARGS)
+test: test-cpu test-c test-cuda
+
+test-cpu test-c test-cuda: test-%: $(VENV)/installed-dev
+	$(BIN)/pytest -n auto --target $* $(ARGS)
+
+# It installs nothing, so that it needs no network: PYTHON must have zimt with its gpu-check extra.
+gpu-check:
+	$(PYTHON) -m benchmarks.gpu_check
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .

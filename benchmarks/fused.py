@@ -12,12 +12,12 @@ from zimt.cli.display import duration, say
 from zimt.cli.racing import race
 
 ENGINES = functions.ENGINES
-_SMALL, _MEDIUM, _LARGE = (4, 768), (512, 768), (8192, 4096)
+SMALL, MEDIUM, LARGE = (4, 768), (512, 768), (8192, 4096)
 _TINY = {programs.multiply_add: [normal(4), normal(4)], programs.rms_norm: [normal(2, 4), normal(4)]}
 _COMPILERS = ("jax", "zimt")  # torch keeps compiled kernels on disk
 
 
-def _arguments(rows: int, columns: int) -> dict[Function, list[Random]]:
+def arguments_of(rows: int, columns: int) -> dict[Function, list[Random]]:
     matrix, vector = normal(rows, columns), normal(columns)
     return {
         programs.rms_norm: [matrix, vector],
@@ -35,8 +35,8 @@ def _arguments(rows: int, columns: int) -> dict[Function, list[Random]]:
 
 def run(suite: Suite) -> None:
     _warm_up_compilers(suite)
-    small = _race_size(suite, _SMALL)  # first, so that these calls compile
-    suite.show("Fused functions", small + _race_size(suite, _MEDIUM) + _race_size(suite, _LARGE))
+    small = _race_size(suite, SMALL)  # first, so that these calls compile
+    suite.show("Fused functions", small + _race_size(suite, MEDIUM) + _race_size(suite, LARGE))
     _show_first_calls(suite, small)
     tiny = [
         race_function(suite, case, function, make_arrays(*arguments))[0]
@@ -48,11 +48,11 @@ def run(suite: Suite) -> None:
 
 def _race_size(suite: Suite, size: tuple[int, int]) -> list[Row]:
     rows = []
-    for function, arguments in _arguments(*size).items():
+    for function, arguments in arguments_of(*size).items():
         if suite.wants(case := f"{function.__name__} {size[0]}x{size[1]}"):
             row, moved = race_function(suite, case, function, make_arrays(*arguments))
             suite.figures[case]["bytes"] = moved
-            if size == _LARGE:
+            if size == LARGE:
                 row.columns = {"of bandwidth": percent(moved / row.seconds("zimt") / suite.limits.bandwidth)}
             rows.append(row)
     return rows

@@ -3,8 +3,19 @@
 import os
 import tempfile
 
+import pytest
+
 import cuda_stand_in
 import zimt
+
+# These name the targets that they test, or compile nothing.
+_FOR_ANY_TARGET = (
+    *("tests/cli", "tests/codegen", "tests/cuda", "tests/cuda_stand_in", "tests/graph", "tests/shapes"),
+    *("tests/export/test_c_programs.py", "tests/export/test_publishing.py", "tests/test_layers.py"),
+    "tests/test_packaging.py",
+)
+# These are about the CPU's threads and memory, or the accuracy of its vector code.
+_ON_THE_CPU = ("tests/kernel", "tests/runtime")
 
 
 def pytest_addoption(parser):
@@ -20,3 +31,15 @@ def pytest_configure(config):
         function.__kwdefaults__["target"] = config.option.target
     if not config.option.hardware:
         cuda_stand_in.install()
+
+
+def pytest_ignore_collect(collection_path, config):
+    skipped = {"cpu": (), "c": _FOR_ANY_TARGET, "cuda": (*_FOR_ANY_TARGET, *_ON_THE_CPU)}[config.option.target]
+    name = os.path.relpath(collection_path, config.rootpath)
+    return (name in skipped and not (config.option.hardware and name == "tests/cuda")) or None
+
+
+def pytest_runtest_setup(item):
+    options = item.config.option
+    if options.target == "cuda" and not options.hardware and item.get_closest_marker("too_large_to_emulate"):
+        pytest.skip("the stand-in would take minutes")

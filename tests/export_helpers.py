@@ -62,5 +62,5 @@ def build_host(export, *flags, cc="cc"):
     """From the sources if the export has them, so that the flags reach every kernel."""
     code = sorted((export / "src").glob("*.c")) or [export / "libmodel.a"]
     host = Path(__file__).with_name("export") / "host.c"
-    run(cc, *STRICT, *flags, f"-I{export}", host, *code, "-lm", "-pthread", "-o", export.parent / "host")
+    run(cc, *STRICT, *flags, f"-I{export}", host, *code, "-lm", "-pthread", "-o", export.parent / "host", cwd=export)
     return export.parent / "host"

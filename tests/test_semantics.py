@@ -140,6 +140,7 @@ def test_sizes_0_and_1_are_ordinary():
     assert jitted.compilations == 1
 
 
+@pytest.mark.too_large_to_emulate
 def test_more_than_2_to_the_31_elements_after_compiling_on_few():
     total = zimt.jit(lambda x: x.sum())
     tail = zimt.jit(lambda x: x[-2:, 1::3] + 1)

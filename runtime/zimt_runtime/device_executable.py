@@ -1,5 +1,6 @@
 """Code for a GPU. Its results are on the GPU if any input is, and NumPy arrays otherwise."""
 
+import weakref
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,6 +39,8 @@ class DeviceExecutable(Executable):
     def __init__(self, code: Code, signature: Signature, threads: int | None) -> None:
         super().__init__(code, signature, threads)
         self._code = code
+        this = weakref.proxy(self)  # in a cycle, the GPU's memory would wait for the garbage collector
+        self.repeat = lambda inputs: this._try_on_device(inputs)
         self._dtype_codes = [dtype_code(port.dtype) for port in signature.inputs]
 
     def conform(self, given: Any, port: Port) -> Any:
@@ -53,11 +56,10 @@ class DeviceExecutable(Executable):
         return _Converted(super().conform(view.read(self._code.device, view.stream or 0), port), view.stream)
 
     def run(self, inputs: Inputs) -> Outputs:
-        if all(isinstance(x, _ON_HOST) for x in inputs):
-            return super().run(inputs)
-        outputs = self._run_on_device(inputs)
-        self._shapes, self.repeat = None, self._try_on_device
-        return outputs
+        return super().run(inputs) if all(isinstance(x, _ON_HOST) for x in inputs) else self._run_on_device(inputs)
+
+    def _expect_again(self, shapes: list[tuple[int, ...]], outputs: Outputs) -> None:
+        """A wrong guess at the shapes would copy the inputs twice."""
 
     def _try_on_device(self, inputs: Inputs) -> Outputs | None:
         """A run that fails has changed nothing, so the caller's general path may try again and explain."""

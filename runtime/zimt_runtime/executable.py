@@ -77,9 +77,12 @@ class Executable:
             raise self._explain(error.status, tuple(error.values))
         shapes = list(map(tuple, sizes))
         outputs = tuple([adopt(t.data, s, port) for t, s, port in zip(tensors, shapes, ports, strict=True)])
+        self._expect_again(shapes, outputs)
+        return outputs
+
+    def _expect_again(self, shapes: list[tuple[int, ...]], outputs: Outputs) -> None:
         if shapes != self._shapes and not self.signature.sizes_depend_on_data:
             self._shapes, self.repeat = shapes, _repeater(self._binding, outputs)
-        return outputs
 
     def _explain(self, status: int, values: tuple[int, int]) -> ZimtError:
         if status >= lib.ZIMT_FIRST_CHECK:

@@ -35,7 +35,8 @@ class _KernelPrinter(ScalarPrinter):
             for x in self.function.body.params
         ]
         lines = (", ".join(params[at : at + _PARAMS_PER_LINE]) for at in range(0, len(params), _PARAMS_PER_LINE))
-        opening = f"{self.qualifiers()} void __launch_bounds__({self.function.threads}) {self.function.name}("
+        # Without the 1, the compiler would spill registers to fit more blocks on a multiprocessor.
+        opening = f"{self.qualifiers()} void __launch_bounds__({self.function.threads}, 1) {self.function.name}("
         return opening + ",".join(f"\n        {line}" for line in lines) + ")"
 
     def type_name(self, type: Type) -> str:
@@ -86,7 +87,9 @@ class _KernelPrinter(ScalarPrinter):
 
     def print_pack(self, op: Op, *scalars: Val) -> str:
         element = Type(scalars[0].dtype)
-        lanes = (self.text(x) if x.constant is None else self.cast(element, x) for x in scalars)
+        lanes = (
+            self.cast(element, x) if x.dtype.itemsize < 4 or x.constant is not None else self.text(x) for x in scalars
+        )
         return f"{self.type_name(op.results[0].type)}{{{{{', '.join(lanes)}}}}}"
 
     def print_extract(self, op: Op, vector: Val) -> str:

@@ -21,16 +21,12 @@ def _nvrtc() -> Any:
     library = open_library("nvrtc")
     if library is None:
         raise ZimtError("the cuda target needs NVRTC: install zimt's `cuda` extra, or the CUDA toolkit")
-    return functions_of(library)
-
-
-def functions_of(library: Any) -> Any:
     fields = ffi.typeof("zimt_nvrtc").fields
     return ffi.new("zimt_nvrtc *", [ffi.cast(field.type, lib.dlsym(library, name.encode())) for name, field in fields])
 
 
-def compile_cuda(source: str, arch: str, flags: Sequence[str] = (), nvrtc: Any = None) -> Compiled:
-    nvrtc, program = nvrtc or _nvrtc(), ffi.new("void **")
+def compile_cuda(source: str, arch: str, flags: Sequence[str] = ()) -> Compiled:
+    nvrtc, program = _nvrtc(), ffi.new("void **")
 
     def check(result: int, log: str = "") -> None:
         if result:

@@ -10,7 +10,7 @@ from zimt_runtime.sizes import evaluate_size
 
 class Binding(NamedTuple):
     gather: Callable[[Inputs], Inputs | None] = lambda inputs: inputs  # None if the source must be read again
-    run: Callable[[Executable, Inputs], Outputs] = Executable.run
+    run: Callable[[Executable, Inputs], Outputs] = lambda executable, inputs: executable.run(inputs)
 
 
 class Stretching(NamedTuple):

@@ -95,6 +95,16 @@ def drop_identity(node: Node) -> Value | None:
     return None
 
 
+@simplify.rule(e.maximum, e.minimum)
+def drop_bound_that_nothing_passes(node: Node) -> Value | None:
+    """The maximum with -inf, which `initial=` leaves. A NaN stays either way."""
+    least, greatest = dtypes.extremes(node.output.dtype)
+    for x, bound in node.inputs, node.inputs[::-1]:
+        if uniform_value(bound) == (least if node.op.name == "max" else greatest):
+            return x
+    return None
+
+
 @simplify.rule(e.div)
 def multiply_by_exact_reciprocal(node: Node) -> Value | None:
     x, divisor = node.inputs
