@@ -2,6 +2,9 @@
 #include <stdatomic.h>
 #include <stddef.h>
 #include <string.h>
+#include <sys/random.h>
+#include <time.h>
+#include <unistd.h>
 
 #include "zimt_host.h"
 
@@ -69,6 +72,15 @@ static void *place_output(zimt_call *call, int64_t position, const int64_t *size
     *output = (zimt_tensor){allocate(call, bytes), output->sizes, NULL, port->dtype, port->rank, ZIMT_DEVICE_CPU};
     self->allocated[position] = 1;
     return output->data;
+}
+
+/* Nothing is kept from call to call that a forked process would repeat. */
+static int64_t draw_seed(zimt_call *call) {
+    int64_t seed;
+    if (getrandom(&seed, sizeof seed, GRND_NONBLOCK) == sizeof seed) return seed;
+    struct timespec now; /* a sandbox may refuse the system call */
+    timespec_get(&now, TIME_UTC);
+    return (now.tv_sec << 30 | now.tv_nsec) ^ (int64_t)getpid() << 40 ^ (intptr_t)call;
 }
 
 static int64_t lesser(int64_t a, int64_t b) { return a < b ? a : b; }
@@ -173,7 +185,7 @@ int64_t zimt_run(const zimt_program *program, const zimt_context *context, const
     memset(allocated, 0, sizeof allocated);
     run self = {
         .call = {inputs, program->weights, context->threads, launch, allocate, release, place_output, fail, failed,
-                 program, context, outputs},
+                 program, context, outputs, draw_seed},
         .allocated = allocated,
     };
     if (program->abi_version != ZIMT_ABI_VERSION) fail(&self.call, ZIMT_WRONG_VERSION, program->abi_version, 0);

@@ -104,6 +104,7 @@ struct zimt_call {
     const zimt_program *program;
     const zimt_context *context;
     zimt_tensor *outputs;
+    int64_t (*draw_seed)(zimt_call *call); /* 64 random bits, others each time */
 };
 
 /* An input or an output. */

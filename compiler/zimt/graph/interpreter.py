@@ -1,5 +1,6 @@
 """Runs a graph in NumPy, one node at a time. It is for checking; no compiled result comes from it."""
 
+import random
 from collections.abc import Mapping, Sequence
 from contextvars import ContextVar
 
@@ -9,7 +10,7 @@ from zimt.errors import InputError
 from zimt.graph.core import Graph, Value
 from zimt.graph.primitive import Kind
 from zimt.shapes import Dim, evaluate, symbols_of
-from zimt.shapes.dim import split_linear
+from zimt.shapes.dim import SEED, split_linear
 from zimt.shapes.dtypes import Array
 
 _sizes: ContextVar[dict[str, int]] = ContextVar("sizes")
@@ -17,7 +18,7 @@ _sizes: ContextVar[dict[str, int]] = ContextVar("sizes")
 
 def interpret(graph: Graph, arguments: Sequence[Array]) -> list[Array]:
     """The outputs. The body of a control-flow op sees the sizes of the graph around it."""
-    sizes = dict(_sizes.get({}))
+    sizes = {SEED.name: random.getrandbits(63)} | _sizes.get({})
     token = _sizes.set(sizes)
     try:
         return _run(graph, [np.asarray(argument) for argument in arguments], sizes)

@@ -14,7 +14,7 @@ FIRST_CHECK = 64
 WORDS = Type(dtypes.i64, pointer=True)
 
 _SERVICES = ("launch", "allocate", "release", "place_output", "fail", "failed")
-CALL_FIELDS = ("inputs", "weights", "threads", *_SERVICES, "program", "context", "outputs")
+CALL_FIELDS = ("inputs", "weights", "threads", *_SERVICES, "program", "context", "outputs", "draw_seed")
 TENSOR_FIELDS = ("data", "sizes", "strides", "dtype", "rank", "device")
 
 
@@ -67,6 +67,9 @@ class Call:
 
     def threads(self) -> Val:
         return self._field("threads", INDEX)
+
+    def draw_seed(self) -> Val:
+        return self._ask("draw_seed", INDEX)
 
     def launch(self, task: Val, grid: Grid, arguments: Sequence[Val]) -> None:
         self._tell("launch", record(self.b, [task, *grid]), record(self.b, arguments))

@@ -4,9 +4,10 @@ import math
 
 from zimt.graph import Value
 from zimt.ops import elementwise as e
-from zimt.ops.sources import iota
+from zimt.ops.sources import constant, dim_value, iota
 from zimt.ops.views import reshape
 from zimt.shapes import Shape, dtypes, product
+from zimt.shapes.dim import SEED
 from zimt.shapes.dtypes import DType
 
 _ROUNDS = 10
@@ -26,8 +27,15 @@ def philox(counter: Value, key: Value) -> Value:
     return e.bit_or(e.shift_left(e.cast(first, dtypes.u64), _WORD), e.cast(second, dtypes.u64))
 
 
+def fresh_key(stream: int) -> Value:
+    """A key that is new at each call, and unrelated to those of the other streams."""
+    return philox(e.bitcast(dim_value(SEED.dim), dtypes.u64), constant(stream, dtypes.u32))
+
+
 def _bits(key: Value, shape: Shape) -> Value:
-    return philox(reshape(e.cast(iota(product(shape)), dtypes.u64), shape), key)
+    """Philox takes the low word of the uint64 key. The high word moves the counters."""
+    counters = reshape(e.cast(iota(product(shape)), dtypes.u64), shape)
+    return philox(e.bit_xor(counters, e.shift_left(e.shift_right(key, _WORD), _WORD)), e.cast(key, dtypes.u32))
 
 
 def _fraction(bits: Value, digits: int, dtype: DType) -> Value:

@@ -17,7 +17,7 @@ from zimt.kernel.program import Arena, Bind, Control, Launch, Program, Step, byt
 from zimt.kernel.scope import Scope
 from zimt.kernel.target import Target
 from zimt.shapes import Constraint, Dim, Symbol, dtypes, symbols_of
-from zimt.shapes.dim import slope, terms_of
+from zimt.shapes.dim import SEED, slope, terms_of
 from zimt_runtime.signature import Check
 
 _MOST_BYTES = 1 << 62
@@ -78,6 +78,8 @@ class _Entry:
         self.unsettled: list[tuple[Dim, Val, str, int | None]] = []  # a dim, its value, and whose axis it is
         self.arenas: list[Val] = []  # that are in use
         self.sizes_only = True  # no kernel has run yet
+        if any(SEED in kernel.symbols for kernel in program.kernels):
+            self.scope.bound[SEED] = call.draw_seed()
         self._bind_inputs()
         self._steps(program.steps, outermost=True)
         if self.unsettled:

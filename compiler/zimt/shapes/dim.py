@@ -262,3 +262,7 @@ def evaluate(dim: Dim, sizes: Mapping[str, int]) -> Dim:
     """Put in the sizes of the named symbols. The result is an int if none is missing."""
     known = {leaf: sizes[leaf.name] // leaf.divisor for leaf in symbols_of(dim) if leaf.name in sizes}
     return substitute(dim, known)
+
+
+# Random bits that the entry function draws at each call. No size has these bounds, so none can be mistaken for it.
+SEED = Symbol.of("random seed", -math.inf, math.inf, 1)

@@ -1,13 +1,17 @@
 """The random ops, and the generator under them."""
 
+import os
+
 import numpy as np
 import pytest
 from scipy import stats
 
+import zimt
+import zimt_runtime
 from compile_helpers import compile_graph
 from graph_helpers import build
 from onnx_helpers import graph_of, load, parse
-from zimt.errors import UnsupportedError
+from zimt.graph.printer import dump_graph
 from zimt.ops.random import philox
 
 
@@ -41,6 +45,35 @@ def test_seeded_ops_repeat_and_have_their_distributions():
     assert stats.pearsonr(first["a"], first["f"]).pvalue > 0.001
 
 
-def test_an_op_without_a_seed_is_refused():
-    with pytest.raises(UnsupportedError, match=r"RandomNormalLike(.|\n)*without a seed"):
-        graph_of(parse("(float[n] x) => (y) { y = RandomNormalLike(x) }"))
+UNSEEDED = """(float[n] x) => (a, b, c) {
+    a = RandomNormalLike(x)
+    b = RandomNormalLike(x)
+    c = RandomUniform<shape=[500]>()
+}"""
+
+
+def test_ops_without_a_seed_differ_from_node_to_node_and_from_call_to_call(tmp_path):
+    compiled, cached = zimt.compile(parse(UNSEEDED)), zimt.compile(parse(UNSEEDED))
+    compiled.export(tmp_path / "out")
+    (tmp_path / "model.zir").write_text(dump_graph(graph_of(parse(UNSEEDED)))[0])
+    models = compiled, cached, zimt_runtime.load(tmp_path / "out"), zimt.compile(tmp_path / "model.zir")
+    a, b, c = np.float64([model(np.zeros(500, np.float32)) for model in models * 2]).swapaxes(0, 1)
+    assert np.abs(np.corrcoef([*a, *b, *c]) - np.eye(24)).max() < 0.33  # over 7 standard deviations
+    assert stats.kstest(np.ravel([a, b]), stats.norm().cdf).pvalue > 1e-9
+    assert stats.kstest(c.ravel(), stats.uniform().cdf).pvalue > 1e-9
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_process_draws_other_numbers():
+    model, x = zimt.compile(parse(UNSEEDED), target="cpu"), np.zeros(8, np.float32)
+    model(x)
+    reader, writer = os.pipe()
+    if (child := os.fork()) == 0:
+        try:
+            os.write(writer, model(x)[0].tobytes())
+        finally:
+            os._exit(0)
+    os.close(writer)
+    os.waitpid(child, 0)
+    with open(reader, "rb") as pipe:
+        assert not np.array_equal(np.frombuffer(pipe.read(), np.float32, 8), model(x)[0])

@@ -1,7 +1,8 @@
 """Walks a model's nodes in order, and has each op's converter build its primitives."""
 
+import itertools
 from collections import ChainMap, Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any
 
@@ -20,7 +21,7 @@ def build_graph(model: OnnxModel, constraints: Constraints) -> Graph:
     """The graph shares the model's weights. Input sizes are whatever `constraints` declares for their names."""
     _refuse_unsupported(model.graph)
     with Builder(constraints, rewriter=fold) as builder:
-        scope = _Scope(model.opset, {})
+        scope = _Scope(model.opset, {}, itertools.count())
         for name, dtype, sizes in model.inputs:
             shape = tuple(constraints.declare(size) if isinstance(size, str) else size for size in sizes)
             scope.define(name, builder.input(TensorType(dtype, shape), name))
@@ -37,8 +38,8 @@ def _refuse_unsupported(graph: OnnxGraph) -> None:
 class _Scope:
     """The values of one graph by name, in front of those of the graphs around it."""
 
-    def __init__(self, opset: int, outer: Mapping[str, Value | Unreadable]) -> None:
-        self.opset = opset
+    def __init__(self, opset: int, outer: Mapping[str, Value | Unreadable], node_numbers: Iterator[int]) -> None:
+        self.opset, self.node_numbers = opset, node_numbers
         self.values: ChainMap[str, Value | Unreadable] = ChainMap({}, dict(outer))
 
     def define(self, name: str, value: Value | Unreadable) -> None:
@@ -75,6 +76,8 @@ class _Scope:
                 raise UnsupportedError(f"the attribute {min(unknown)!r} is not supported")
             if "outputs" in parameters_of(converter):
                 keywords["outputs"] = len(node.outputs)
+            if "node_number" in parameters_of(converter):
+                keywords["node_number"] = next(self.node_numbers)
             converted = converter(*operands, **keywords)
             results = [converted] if isinstance(converted, Value) else converted
             if any(node.outputs[len(results) :]):
@@ -87,5 +90,5 @@ class _Scope:
         if isinstance(attribute, Unreadable):
             raise UnsupportedError(f"{name!r} is {attribute.kind}, which is not supported")
         if isinstance(attribute, OnnxGraph):
-            return partial(_Scope(self.opset, self.values).build, attribute)
+            return partial(_Scope(self.opset, self.values, self.node_numbers).build, attribute)
         return attribute

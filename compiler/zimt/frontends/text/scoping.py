@@ -10,7 +10,7 @@ from zimt.frontends.text.scanner import Place, TextError
 from zimt.graph import Graph, Node, Value
 from zimt.ops.control import BindDim
 from zimt.shapes import Dim, Symbol, symbols_of
-from zimt.shapes.dim import slope
+from zimt.shapes.dim import SEED, slope
 
 
 def check_scopes(graph: Graph, places: Mapping[Node | Value, Place]) -> None:
@@ -26,7 +26,7 @@ def check_scopes(graph: Graph, places: Mapping[Node | Value, Place]) -> None:
 class _Scopes:
     def __init__(self, places: Mapping[Node | Value, Place]) -> None:
         self._places = places
-        self._bound: dict[Symbol, None] = {}  # in order, so that those of a body are the last
+        self._bound: dict[Symbol, None] = {SEED: None}  # in order, so that those of a body are the last
         self._expired: set[Symbol] = set()
         self._waiting: defaultdict[Symbol, list[Dim]] = defaultdict(list)
 

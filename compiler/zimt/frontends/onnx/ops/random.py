@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from zimt.errors import ShapeError, UnsupportedError
+from zimt.errors import ShapeError
 from zimt.frontends.onnx.model import dtype_of
 from zimt.frontends.onnx.registry import op
 from zimt.graph import Value
@@ -15,12 +15,8 @@ from zimt.shapes import dtypes
 from zimt.shapes.dtypes import DType
 
 
-def _key(seed: float | None) -> Value:
-    if seed is None:
-        raise UnsupportedError(
-            "a random op without a seed is not supported, since its values would repeat at each call"
-        )
-    return constant(np.float32(seed).view(np.uint32))
+def _key(seed: float | None, node_number: int) -> Value:
+    return random.fresh_key(node_number) if seed is None else constant(np.float32(seed).view(np.uint32), dtypes.u64)
 
 
 def _float_dtype(x: Value, dtype: int | None) -> DType:
@@ -36,34 +32,58 @@ def _scaled(x: Value, scale: float, shift: float) -> Value:
 
 @op("RandomNormalLike")
 def normal_like(
-    x: Value, dtype: int | None = None, mean: float = 0.0, scale: float = 1.0, seed: float | None = None
+    x: Value,
+    dtype: int | None = None,
+    mean: float = 0.0,
+    scale: float = 1.0,
+    seed: float | None = None,
+    *,
+    node_number: int,
 ) -> Value:
-    return _scaled(random.normal(_key(seed), x.shape, _float_dtype(x, dtype)), scale, mean)
+    return _scaled(random.normal(_key(seed, node_number), x.shape, _float_dtype(x, dtype)), scale, mean)
 
 
 @op("RandomNormal")
 def normal(
-    shape: Sequence[int], dtype: int | None = None, mean: float = 0.0, scale: float = 1.0, seed: float | None = None
+    shape: Sequence[int],
+    dtype: int | None = None,
+    mean: float = 0.0,
+    scale: float = 1.0,
+    seed: float | None = None,
+    *,
+    node_number: int,
 ) -> Value:
-    return normal_like(e.full(shape, 0, dtypes.f32), dtype, mean, scale, seed)
+    return normal_like(e.full(shape, 0, dtypes.f32), dtype, mean, scale, seed, node_number=node_number)
 
 
 @op("RandomUniformLike")
 def uniform_like(
-    x: Value, dtype: int | None = None, low: float = 0.0, high: float = 1.0, seed: float | None = None
+    x: Value,
+    dtype: int | None = None,
+    low: float = 0.0,
+    high: float = 1.0,
+    seed: float | None = None,
+    *,
+    node_number: int,
 ) -> Value:
-    return _scaled(random.uniform(_key(seed), x.shape, _float_dtype(x, dtype)), high - low, low)
+    return _scaled(random.uniform(_key(seed, node_number), x.shape, _float_dtype(x, dtype)), high - low, low)
 
 
 @op("RandomUniform")
 def uniform(
-    shape: Sequence[int], dtype: int | None = None, low: float = 0.0, high: float = 1.0, seed: float | None = None
+    shape: Sequence[int],
+    dtype: int | None = None,
+    low: float = 0.0,
+    high: float = 1.0,
+    seed: float | None = None,
+    *,
+    node_number: int,
 ) -> Value:
-    return uniform_like(e.full(shape, 0, dtypes.f32), dtype, low, high, seed)
+    return uniform_like(e.full(shape, 0, dtypes.f32), dtype, low, high, seed, node_number=node_number)
 
 
 @op("Bernoulli")
-def bernoulli(x: Value, dtype: int | None = None, seed: float | None = None) -> Value:
+def bernoulli(x: Value, dtype: int | None = None, seed: float | None = None, *, node_number: int) -> Value:
     chance = e.widen(x)
-    drawn = e.less(random.uniform(_key(seed), x.shape, chance.dtype), chance)
+    drawn = e.less(random.uniform(_key(seed, node_number), x.shape, chance.dtype), chance)
     return e.cast(drawn, x.dtype if dtype is None else dtype_of(dtype))
