@@ -133,7 +133,7 @@ static int64_t stride_of(const zimt_tensor *tensor, int64_t axis) {
     return stride;
 }
 
-static int has_layout(const zimt_tensor *tensor, const zimt_port *port) {
+int zimt_has_layout(const zimt_tensor *tensor, const zimt_port *port) {
     int64_t packed = item_size(port->dtype), misaligned = (intptr_t)tensor->data, differs = 0;
     if (port->dense < port->rank && !tensor->strides) return 0;
     for (int64_t fastest = 0; fastest < port->rank; fastest++) {
@@ -165,7 +165,7 @@ static void check_inputs(zimt_call *call, const zimt_program *program) {
         int reachable = input->device == ZIMT_DEVICE_CPU || (input->device == ZIMT_DEVICE_CUDA && program->device);
         if (input->dtype != port->dtype || input->rank != port->rank || !reachable)
             fail(call, ZIMT_WRONG_TYPE, position, 0);
-        else if (!has_layout(input, port))
+        else if (!zimt_has_layout(input, port))
             fail(call, ZIMT_WRONG_LAYOUT, position, 0);
     }
     for (int64_t position = 0; position < program->input_count; position++) {
@@ -181,11 +181,16 @@ static void check_inputs(zimt_call *call, const zimt_program *program) {
 
 int64_t zimt_run(const zimt_program *program, const zimt_context *context, const zimt_tensor *inputs,
                  zimt_tensor *outputs, zimt_error *error) {
+    return zimt_run_appending(program, context, inputs, outputs, &(zimt_lengths){-1, -1, 0}, error);
+}
+
+int64_t zimt_run_appending(const zimt_program *program, const zimt_context *context, const zimt_tensor *inputs,
+                           zimt_tensor *outputs, zimt_lengths *lengths, zimt_error *error) {
     char allocated[program->output_count + 1];
     memset(allocated, 0, sizeof allocated);
     run self = {
         .call = {inputs, program->weights, context->threads, launch, allocate, release, place_output, fail, failed,
-                 program, context, outputs, draw_seed},
+                 program, context, outputs, draw_seed, lengths},
         .allocated = allocated,
     };
     if (program->abi_version != ZIMT_ABI_VERSION) fail(&self.call, ZIMT_WRONG_VERSION, program->abi_version, 0);

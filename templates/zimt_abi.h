@@ -28,6 +28,8 @@ enum {
     ZIMT_WRONG_WEIGHTS, /* values: the file's bytes, and the expected number if the file is the right one, else 0 */
     ZIMT_NO_DEVICE,     /* values: what is missing, and why */
     ZIMT_DEVICE_FAULT,  /* values: the name of the device library's function that failed, and its reason */
+    ZIMT_NO_TIES,       /* the program has no cache for a state to keep */
+    ZIMT_WRONG_LENGTH,  /* values: a length that was given for a state, and the one that it must have, or not pass */
     ZIMT_FIRST_CHECK = 64 /* plus the number of one of the program's own checks; values: what it compared */
 };
 
@@ -90,6 +92,13 @@ typedef struct zimt_grid {
     int64_t scratch_bytes;
 } zimt_grid;
 
+/* Of the caches of a program's ties. A state's tied tensors have their capacity in the place of their length. */
+typedef struct zimt_lengths {
+    int64_t before; /* -1 in a run without a state */
+    int64_t room;   /* up to this length the run appends to the tied inputs, and places no tied outputs */
+    int64_t after;  /* the run sets this */
+} zimt_lengths;
+
 /* One run, as generated code sees it. After a failure the services do nothing, and give NULL for memory. */
 struct zimt_call {
     const zimt_tensor *inputs;
@@ -105,6 +114,7 @@ struct zimt_call {
     const zimt_context *context;
     zimt_tensor *outputs;
     int64_t (*draw_seed)(zimt_call *call); /* 64 random bits, others each time */
+    zimt_lengths *lengths;
 };
 
 /* An input or an output. */
@@ -138,6 +148,17 @@ typedef struct zimt_description {
     const char *const *size_texts; /* such as "batch", "past + seq" and "64" */
 } zimt_description;
 
+/* A size that an axis of an input gives, or with input -1 a fixed one. */
+typedef struct zimt_size {
+    int64_t input, axis_or_size;
+} zimt_size;
+
+/* An output that is an input with more appended along an axis. */
+typedef struct zimt_tie {
+    int64_t input, output, axis;
+    const zimt_size *sizes; /* of that input while it is empty */
+} zimt_tie;
+
 typedef struct zimt_signature {
     int64_t struct_size;
     const char *id; /* ties a library to its manifest */
@@ -145,6 +166,8 @@ typedef struct zimt_signature {
     const zimt_description *inputs;
     int64_t output_count;
     const zimt_description *outputs;
+    int64_t tie_count;
+    const zimt_tie *ties;
 } zimt_signature;
 
 #endif

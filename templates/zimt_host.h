@@ -19,6 +19,8 @@ typedef struct zimt_span {
 /* The addresses that a tensor's elements lie between. */
 zimt_span zimt_span_of(const zimt_tensor *tensor);
 
+int zimt_has_layout(const zimt_tensor *tensor, const zimt_port *port);
+
 /* The built-in allocator and thread pool. With 0 threads, as many as the process may use. */
 void zimt_context_init(zimt_context *context, int64_t threads);
 
@@ -27,5 +29,22 @@ void zimt_context_init(zimt_context *context, int64_t threads);
  * ports' order. `error` may be NULL. */
 int64_t zimt_run(const zimt_program *program, const zimt_context *context, const zimt_tensor *inputs,
                  zimt_tensor *outputs, zimt_error *error);
+int64_t zimt_run_appending(const zimt_program *program, const zimt_context *context, const zimt_tensor *inputs,
+                           zimt_tensor *outputs, zimt_lengths *lengths, zimt_error *error);
+
+/* As NAME_state in an export's header. The program and the ties must outlast the state. */
+typedef struct zimt_state zimt_state;
+int64_t zimt_state_open(zimt_state **state, const zimt_program *program, const zimt_context *context,
+                        const zimt_tie *ties, int64_t count, zimt_error *error);
+int64_t zimt_state_run(zimt_state *state, const zimt_tensor *inputs, zimt_tensor *outputs, zimt_error *error);
+int64_t zimt_state_length(const zimt_state *state);
+int64_t zimt_state_truncate(zimt_state *state, int64_t length, zimt_error *error);
+/* Gives the stream that the cache is ready on. */
+void *zimt_state_view(const zimt_state *state, int64_t tie, zimt_tensor *view);
+int64_t zimt_state_write(zimt_state *state, const zimt_tensor *caches, zimt_error *error);
+void zimt_state_close(zimt_state *state);
+
+/* The `entry` of a program that has only the ports that are not tied, and a state in the place of its weights. */
+void zimt_state_entry(zimt_call *call);
 
 #endif

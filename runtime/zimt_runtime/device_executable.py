@@ -1,7 +1,7 @@
 """Code for a GPU. Its results are on the GPU if any input is, and NumPy arrays otherwise."""
 
 import weakref
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -38,7 +38,6 @@ class _Converted(NamedTuple):
 class DeviceExecutable(Executable):
     def __init__(self, code: Code, signature: Signature, threads: int | None) -> None:
         super().__init__(code, signature, threads)
-        self._code = code
         this = weakref.proxy(self)  # in a cycle, the GPU's memory would wait for the garbage collector
         self.repeat = lambda inputs: this._try_on_device(inputs)
         self._dtype_codes = [dtype_code(port.dtype) for port in signature.inputs]
@@ -53,7 +52,7 @@ class DeviceExecutable(Executable):
             return given
         if port.written:
             raise InputError(f"{port.name} is written to, so it must be a contiguous {port} tensor")
-        return _Converted(super().conform(view.read(self._code.device, view.stream or 0), port), view.stream)
+        return _Converted(super().conform(view.read(self.code.device, view.stream or 0), port), view.stream)
 
     def run(self, inputs: Inputs) -> Outputs:
         return super().run(inputs) if all(isinstance(x, _ON_HOST) for x in inputs) else self._run_on_device(inputs)
@@ -72,7 +71,7 @@ class DeviceExecutable(Executable):
         views, stream, must_wait = _ordered_views(inputs)
         kept: list[Any] = []
         tensors = ffi.new("zimt_tensor[]", [self._tensor(at, view, kept) for at, view in enumerate(views)])
-        ports, device = self.signature.outputs, self._code.device
+        ports, device = self.signature.outputs, self.code.device
         sizes = [ffi.new("int64_t[]", len(port.sizes)) for port in ports]
         results = ffi.new("zimt_tensor[]", [(ffi.NULL, room, ffi.NULL, 0, 0, lib.ZIMT_DEVICE_CUDA) for room in sizes])
         context, error = ffi.new("zimt_context *", self._binding.context[0]), ffi.new("zimt_error *")
@@ -81,7 +80,7 @@ class DeviceExecutable(Executable):
             raise self._explain(error.status, tuple(error.values))
         outputs: list[Any] = []
         for result, shape, port in zip(results, map(tuple, sizes), ports, strict=True):
-            memory = ResultMemory(device, self._code, result.data, stream)
+            memory = ResultMemory(device, self.code, result.data, stream)
             strides = dense_strides(shape, port.order, port.dtype.itemsize)
             outputs.append(DeviceArray(result.data, shape, strides, port.dtype, memory, stream))
         if must_wait:
@@ -136,5 +135,8 @@ class Unavailable(Executable):
     def __init__(self, signature: Signature, reason: ZimtError) -> None:
         self.signature, self._reason, self.repeat = signature, reason, lambda inputs: None
 
-    def run(self, inputs: Inputs) -> Outputs:
+    def require_available(self) -> NoReturn:
         raise type(self._reason)(*self._reason.args)
+
+    def run(self, inputs: Inputs) -> Outputs:
+        self.require_available()

@@ -29,7 +29,7 @@ class Executable:
     """`run` takes any sizes. `repeat` is its shortcut for a call whose results have the last call's shapes."""
 
     def __init__(self, code: Code, signature: Signature, threads: int | None) -> None:
-        self.signature = signature
+        self.code, self.signature, self.threads = code, signature, threads
         self._kept: list[object] = [code]
         program = {
             "struct_size": ffi.sizeof("zimt_program"),
@@ -43,7 +43,8 @@ class Executable:
             "outputs": self._ports(signature.outputs),
         }
         scalar_types = self._new("uintptr_t[]", [id(port.dtype.type) for port in signature.inputs])
-        fields = [self._new("zimt_program *", program), default_context(threads), id(np.ndarray), scalar_types]
+        self.program, self.context = self._new("zimt_program *", program), default_context(threads)
+        fields = [self.program, self.context, id(np.ndarray), scalar_types]
         # Whatever holds the binding keeps the code and all the tables alive.
         self._binding = ffi.gc(self._new("zimt_binding *", fields), lambda _, kept=self._kept: None)
         self._shapes: list[tuple[int, ...]] | None = None
@@ -63,6 +64,9 @@ class Executable:
 
         return self._new("zimt_port[]", list(map(fields, ports)))
 
+    def require_available(self) -> None:
+        """Raises if this machine cannot run the code."""
+
     def conform(self, given: Any, port: Port) -> Any:
         """What `run` takes for a model's input."""
         return conform(given, port)
@@ -72,9 +76,7 @@ class Executable:
         ports = self.signature.outputs
         sizes = [ffi.new("int64_t[]", len(port.sizes)) for port in ports]
         tensors = ffi.new("zimt_tensor[]", [(ffi.NULL, room) for room in sizes])
-        error = ffi.new("zimt_error *")
-        if lib.zimt_run_arrays(self._binding, id(inputs), tensors, error):
-            raise self._explain(error.status, tuple(error.values))
+        self.checked(lib.zimt_run_arrays, self._binding, id(inputs), tensors)
         shapes = list(map(tuple, sizes))
         outputs = tuple([adopt(t.data, s, port) for t, s, port in zip(tensors, shapes, ports, strict=True)])
         self._expect_again(shapes, outputs)
@@ -83,6 +85,12 @@ class Executable:
     def _expect_again(self, shapes: list[tuple[int, ...]], outputs: Outputs) -> None:
         if shapes != self._shapes and not self.signature.sizes_depend_on_data:
             self._shapes, self.repeat = shapes, _repeater(self._binding, outputs)
+
+    def checked(self, function: Callable[..., int], *arguments: Any) -> None:
+        """Calls a function of the runtime whose last parameter is a zimt_error."""
+        error = ffi.new("zimt_error *")
+        if function(*arguments, error):
+            raise self._explain(error.status, tuple(error.values))
 
     def _explain(self, status: int, values: tuple[int, int]) -> ZimtError:
         if status >= lib.ZIMT_FIRST_CHECK:

@@ -1,7 +1,7 @@
 """A compiled model as users call it."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -9,6 +9,9 @@ from zimt_runtime.errors import InputError, OutOfMemoryError
 from zimt_runtime.executable import Executable, Inputs, Outputs
 from zimt_runtime.inputs import require_apart, view_of
 from zimt_runtime.signature import Array, Port
+
+if TYPE_CHECKING:
+    from zimt_runtime.state import State
 
 
 class Model:
@@ -22,14 +25,7 @@ class Model:
 
     def run(self, feed: Mapping[str, Any]) -> dict[str, Array]:
         """The outputs by name, in the graph's order."""
-        names = [port.name for port in self.inputs]
-        if not isinstance(feed, Mapping):
-            raise InputError(f"run takes a dict of the inputs by name ({', '.join(names)}), not {type(feed).__name__}")
-        if feed.keys() != set(names):
-            faults = [f"there is no input {name!r}" for name in feed if name not in names]
-            faults += [f"input {name!r} is missing" for name in names if name not in feed]
-            raise InputError(f"{'; '.join(faults)}. This model takes {_listed(self.inputs)}")
-        results = self._call(tuple([feed[name] for name in names]))
+        results = self._call(in_order(feed, self.inputs, "run"))
         return {port.name: result for port, result in zip(self.outputs, results, strict=True)}
 
     def __call__(self, *inputs: Any) -> Any:
@@ -39,6 +35,12 @@ class Model:
             raise InputError(f"this model takes {count} ({_listed(self.inputs)}), but was given {len(inputs)}")
         results = self._call(inputs)
         return results[0] if len(results) == 1 else results
+
+    def state(self) -> "State":
+        """An empty state, which keeps the caches that this model's outputs continue, and appends to them in place."""
+        from zimt_runtime.state import State
+
+        return State(self._executable, len(self.inputs))
 
     def _call(self, inputs: Inputs) -> Outputs:
         try:
@@ -62,6 +64,17 @@ class Model:
 
     def __repr__(self) -> str:
         return f"<zimt model ({_listed(self.inputs)}) -> {_listed(self.outputs)}>"
+
+
+def in_order(feed: Mapping[str, Any], ports: Sequence[Port], method: str) -> Inputs:
+    names = [port.name for port in ports]
+    if not isinstance(feed, Mapping):
+        raise InputError(f"{method} takes a dict of the inputs by name ({', '.join(names)}), not {type(feed).__name__}")
+    if feed.keys() != set(names):
+        faults = [f"there is no input {name!r}" for name in feed if name not in names]
+        faults += [f"input {name!r} is missing" for name in names if name not in feed]
+        raise InputError(f"{'; '.join(faults)}. This model takes {_listed(ports)}")
+    return tuple([feed[name] for name in names])
 
 
 def _listed(ports: Sequence[Port]) -> str:

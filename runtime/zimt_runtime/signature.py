@@ -1,7 +1,7 @@
 """What a compiled program takes and gives, and what its checks mean. Plain data."""
 
 from dataclasses import dataclass
-from typing import Any, Self, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
@@ -51,12 +51,22 @@ class Check:
         return self.texts[0] + "".join(f"{value}{text}" for value, text in zip(values, self.texts[1:], strict=False))
 
 
+class Tie(NamedTuple):
+    """An output that is an input with more appended along an axis. All of a program's have the same lengths."""
+
+    input: int
+    output: int
+    axis: int
+    sizes: tuple[tuple[int, int], ...]  # of that input while it is empty: (another input, its axis) or (-1, a size)
+
+
 @dataclass(frozen=True)
 class Signature:
     inputs: tuple[Port, ...]
     outputs: tuple[Port, ...]
     checks: tuple[Check, ...]
     sizes_depend_on_data: bool
+    ties: tuple[Tie, ...] = ()
 
     def as_json(self) -> dict[str, Any]:
         def ports(listed: tuple[Port, ...]) -> list[dict[str, Any]]:
@@ -73,4 +83,6 @@ class Signature:
 
         inputs, outputs = (tuple(map(port, fields[side])) for side in ("inputs", "outputs"))
         checks = tuple(Check(tuple(check["texts"]), check["on_sizes"]) for check in fields["checks"])
-        return cls(inputs, outputs, checks, fields["sizes_depend_on_data"])
+        stored_ties = fields.get("ties", ())  # older exports have none
+        ties = tuple(Tie(input, output, axis, tuple(map(tuple, sizes))) for input, output, axis, sizes in stored_ties)
+        return cls(inputs, outputs, checks, fields["sizes_depend_on_data"], ties)

@@ -151,7 +151,7 @@ void zimt_cuda_entry(zimt_call *outer) {
     memset(transfers, 0, sizeof transfers);
     cuda_call self = {
         .call = {inputs, outer->weights, 1, NULL, allocate, release, zimt_cuda_place_output, fail, failed, program,
-                 outer->context, outer->outputs, outer->draw_seed},
+                 outer->context, outer->outputs, outer->draw_seed, outer->lengths},
         .launch_kernel = launch_kernel,
         .multiply = multiply,
         .read_scalar = read_scalar,

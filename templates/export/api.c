@@ -104,6 +104,34 @@ void EXPORTED(release)(const EXPORTED(model) *model, zimt_tensor *output) {
     output->data = NULL;
 }
 
+int64_t EXPORTED(state_open)(EXPORTED(state) **state, const EXPORTED(model) *model, zimt_error *error) {
+    zimt_state *opened;
+    int64_t status = zimt_state_open(&opened, &model->program, &model->context, TIES, SIGNATURE.tie_count, error);
+    *state = (EXPORTED(state) *)opened;
+    return status;
+}
+
+int64_t EXPORTED(state_run)(EXPORTED(state) *state, const zimt_tensor *inputs, zimt_tensor *outputs,
+                            zimt_error *error) {
+    return zimt_state_run((zimt_state *)state, inputs, outputs, error);
+}
+
+int64_t EXPORTED(state_length)(const EXPORTED(state) *state) { return zimt_state_length((const zimt_state *)state); }
+
+int64_t EXPORTED(state_truncate)(EXPORTED(state) *state, int64_t length, zimt_error *error) {
+    return zimt_state_truncate((zimt_state *)state, length, error);
+}
+
+void EXPORTED(state_view)(const EXPORTED(state) *state, int64_t tie, zimt_tensor *view) {
+    zimt_state_view((const zimt_state *)state, tie, view);
+}
+
+int64_t EXPORTED(state_write)(EXPORTED(state) *state, const zimt_tensor *caches, zimt_error *error) {
+    return zimt_state_write((zimt_state *)state, caches, error);
+}
+
+void EXPORTED(state_close)(EXPORTED(state) *state) { zimt_state_close((zimt_state *)state); }
+
 static const char *name_of(const zimt_description *ports, int64_t count, int64_t position) {
     return position >= 0 && position < count ? ports[position].name : "?";
 }
@@ -131,6 +159,8 @@ const char *EXPORTED(explain)(const zimt_error *error, char *text, int64_t size)
         if (!second) return SAY("this is not the weights file that was exported with this library");
         return SAY("the weights file is %s: it has %lld bytes, not %lld", first < second ? "truncated" : "too long",
                    first, second);
+    case ZIMT_NO_TIES: return SAY("this model has no cache for a state to keep");
+    case ZIMT_WRONG_LENGTH: return SAY("a length of %lld does not fit caches of length %lld", first, second);
     case ZIMT_NO_DEVICE: return SAY("%s: %s", (const char *)first, (const char *)second);
     case ZIMT_DEVICE_FAULT: return SAY("%s failed: %s", (const char *)first, (const char *)second);
     }

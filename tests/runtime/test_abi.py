@@ -10,7 +10,12 @@ WORD = 8
 
 @pytest.mark.parametrize(
     ("struct", "names"),
-    [("zimt_call", abi.CALL_FIELDS), ("zimt_tensor", abi.TENSOR_FIELDS), ("zimt_grid", ("task", *abi.Grid._fields))],
+    [
+        ("zimt_call", abi.CALL_FIELDS),
+        ("zimt_lengths", abi.LENGTHS_FIELDS),
+        ("zimt_tensor", abi.TENSOR_FIELDS),
+        ("zimt_grid", ("task", *abi.Grid._fields)),
+    ],
 )
 def test_fields_are_words_in_the_headers_order(struct, names):
     declared = [(name, field.offset) for name, field in ffi.typeof(struct).fields]

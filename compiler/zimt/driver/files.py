@@ -59,7 +59,7 @@ class ModelFile:
         built = self.build_graph(shapes, examples)
         names = [os.path.relpath(file.absolute(), self._absolute.parent) for file in built.data_files]
         notes: dict[str, Any] = {"stretching": built.stretching, "data": self._as_first_read(names)}
-        program = partition(built.graph, on_gpu=options.target == "cuda")
+        program = partition(built.graph, options.target == "cuda", len(built.graph.inputs))
         del built
         if program.weight_bytes < _LARGE_WEIGHT_BYTES:
             return replace(build(program, options), notes=notes)

@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from zimt.driver.binding import Binding, Stretching
 from zimt.driver.files import ModelFile, model_path
 from zimt.driver.options import Options
-from zimt_runtime.errors import MismatchError
+from zimt_runtime.errors import MismatchError, ZimtError
 from zimt_runtime.executable import Executable, Inputs, Outputs
 from zimt_runtime.inputs import require_apart
 from zimt_runtime.model import Model
+from zimt_runtime.state import State
 
 if TYPE_CHECKING:
     from zimt.driver.sources import Built, Shapes
@@ -66,6 +67,16 @@ class CompiledModel(Model):
         choices = Choices.checked(name, target or own.target, cpu or own.cpu, arch, precision)
         export(partial(self._build_graph, self._shapes, {}), folder, choices)
 
+    def state(self) -> State:
+        self._follow_changes((None,) * len(self.inputs))
+        return _CompiledState(self._variants[0], len(self.inputs))
+
+    def _follow_changes(self, inputs: Inputs) -> None:
+        if self._variants[0].binding.gather(inputs) is None:  # a value that the function reads has changed
+            with self._compiling:
+                if self._variants[0].binding.gather(inputs) is None:
+                    self._start_afresh()
+
     def _start_afresh(self) -> None:
         self._variants = [self._compile({})]  # the general one comes first
         super().__init__(self._variants[0].executable, len(self._stretching.declared))
@@ -78,7 +89,7 @@ class CompiledModel(Model):
             from zimt.driver.pipeline import compile_graph
 
             graph, binding, stretching, _ = self._build_graph(self._shapes, sizes)
-            artifact = compile_graph(graph, self._options)
+            artifact = compile_graph(graph, self._options, len(stretching.declared))
         self.compilations += 1
         if not sizes:
             self._stretching, self.kernels = stretching, artifact.kernels
@@ -90,10 +101,7 @@ class CompiledModel(Model):
         return None if gathered is None else executable.repeat(gathered)
 
     def _run(self, inputs: Inputs, originals: Inputs) -> Outputs:
-        if self._variants[0].binding.gather(inputs) is None:  # a value that the function reads has changed
-            with self._compiling:
-                if self._variants[0].binding.gather(inputs) is None:
-                    self._start_afresh()
+        self._follow_changes(inputs)
         tried, faults = self._variants, []
         for variant in tried:
             try:
@@ -109,6 +117,27 @@ class CompiledModel(Model):
             if fresh is not None:
                 self._variants = [tried[0], fresh, *tried[1:_MAX_VARIANTS]]
         return self._run(inputs, originals) if fresh is None else _run_variant(fresh, inputs, originals)
+
+
+class _CompiledState(State):
+    """It also passes the arrays that a function captured."""
+
+    def __init__(self, variant: _Variant, input_count: int) -> None:
+        super().__init__(variant.executable, input_count)
+
+        def gather(inputs: Inputs) -> Inputs:
+            gathered = variant.binding.gather((None,) * input_count)
+            if gathered is None:
+                raise ZimtError("a value that the function reads has changed since this state was made; make a new one")
+            return inputs + gathered[input_count:]
+
+        self._gather, self._variant = gather, _Variant(self._executable, variant.binding._replace(gather=gather))
+
+    def _repeat(self, inputs: Inputs) -> Outputs | None:
+        return self._executable.repeat(self._gather(inputs))
+
+    def _run(self, inputs: Inputs, originals: Inputs) -> Outputs:
+        return _run_variant(self._variant, inputs, originals)
 
 
 def _run_variant(variant: _Variant, inputs: Inputs, originals: Inputs) -> Outputs:

@@ -25,6 +25,7 @@ from zimt.passes.packing import pack_weights
 from zimt.passes.sharing import share_equal_kernels
 from zimt.passes.siblings import merge_sibling_layers
 from zimt.passes.simplify import simplify
+from zimt.passes.ties import find_ties
 from zimt.passes.unrolling import narrow_rows, spell_out_integer_products, unroll_tiny_axes
 from zimt.schedules.cpu import SCHEDULES as CPU_SCHEDULES
 from zimt.schedules.cpu.tiles import panel_width
@@ -61,10 +62,13 @@ def _optimize(graph: Graph, known: Constraints, on_gpu: bool) -> Graph:
     return graph
 
 
-def partition(graph: Graph, on_gpu: bool = False) -> Program:
+def partition(graph: Graph, on_gpu: bool = False, own_inputs: int = 0) -> Program:
+    """A state may keep any of the first `own_inputs`."""
     order = order_to_follow(graph)
-    program = fuse(_optimize(graph, graph.constraints, on_gpu), order, on_gpu)
-    if not on_gpu and (sizes := narrow_rows(graph)):
+    optimized = _optimize(graph, graph.constraints, on_gpu)
+    ties = [] if order else find_ties(optimized, own_inputs)
+    program = fuse(optimized, order, on_gpu, ties)
+    if not on_gpu and not ties and (sizes := narrow_rows(graph)):
         known = graph.constraints.copy()
         for (position, axis), size in sizes.items():
             known.require(graph.inputs[position].shape[axis], "==", size, "the rows have another length")
@@ -106,6 +110,7 @@ def lower_all(
         tuple(_port(program, buffer) for buffer in program.outputs),
         tuple(tables.checks),
         program.constraints.depends_on_data(*(size for buffer in program.outputs for size in buffer.type.shape)),
+        tuple(program.ties),
     )
     weights = Weights.of([buffer.data for buffer in tables.weights if buffer.data is not None])
     return Lowered(modules, signature, weights, _summaries(program), device)
@@ -131,13 +136,13 @@ def build(program: Program, options: Options) -> Artifact:
     return Artifact(lowered.signature, lowered.kernels, code, lowered.weights, cubin, list(lowered.gpu.kernels))
 
 
-def compile_graph(graph: Graph, options: Options) -> Artifact:
+def compile_graph(graph: Graph, options: Options, own_inputs: int = 0) -> Artifact:
     """Through the disk cache."""
     text, constants = dump_graph(graph)
-    key = cache.key_for(options, text, constants.values())
+    key = cache.key_for(options, [text, own_inputs], constants.values())
     artifact = cache.find(key)
     if artifact is None:
-        cache.store(key, artifact := build(partition(graph, on_gpu=options.target == "cuda"), options))
+        cache.store(key, artifact := build(partition(graph, options.target == "cuda", own_inputs), options))
     return artifact
 
 

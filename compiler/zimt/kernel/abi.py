@@ -14,7 +14,8 @@ FIRST_CHECK = 64
 WORDS = Type(dtypes.i64, pointer=True)
 
 _SERVICES = ("launch", "allocate", "release", "place_output", "fail", "failed")
-CALL_FIELDS = ("inputs", "weights", "threads", *_SERVICES, "program", "context", "outputs", "draw_seed")
+CALL_FIELDS = ("inputs", "weights", "threads", *_SERVICES, "program", "context", "outputs", "draw_seed", "lengths")
+LENGTHS_FIELDS = ("before", "room", "after")
 TENSOR_FIELDS = ("data", "sizes", "strides", "dtype", "rank", "device")
 
 
@@ -70,6 +71,10 @@ class Call:
 
     def draw_seed(self) -> Val:
         return self._ask("draw_seed", INDEX)
+
+    def length(self, name: str) -> Val:
+        """The address of a field of the call's zimt_lengths."""
+        return self._field("lengths") + LENGTHS_FIELDS.index(name)
 
     def launch(self, task: Val, grid: Grid, arguments: Sequence[Val]) -> None:
         self._tell("launch", record(self.b, [task, *grid]), record(self.b, arguments))

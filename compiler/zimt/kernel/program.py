@@ -2,13 +2,20 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from zimt.kernel.expr import Buffer
 from zimt.kernel.fused import Kernel
-from zimt.shapes import Constraint, Constraints, Dim
+from zimt.shapes import Constraint, Constraints, Dim, Symbol
+from zimt_runtime.signature import Tie
+
+# Along the axis of the ties: the room in their inputs, the room in their outputs, and how much moves between the two.
+OLD_CAPACITY, NEW_CAPACITY, MOVED = (
+    Symbol.of(f"cache {name}", 0, math.inf, 1) for name in ("old capacity", "new capacity", "moved")
+)
 
 
 @dataclass(eq=False)
@@ -81,6 +88,7 @@ class Program:
     steps: list[Step]
     layouts: dict[Buffer, tuple[tuple[int, ...], int]]  # of the inputs and outputs that are not row-major
     written: set[Buffer]  # the inputs that it changes
+    ties: list[Tie]
     bucket: Bucket | None = None
 
     @property

@@ -3,36 +3,42 @@
 import itertools
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 
 from zimt.graph import Graph, Kind, Layout, Node, Value
 from zimt.kernel.expr import Buffer
 from zimt.kernel.fused import Kernel
-from zimt.kernel.program import Bind, Control, Launch, Program, Step, all_steps
+from zimt.kernel.program import MOVED, NEW_CAPACITY, OLD_CAPACITY, Bind, Control, Launch, Program, Step, all_steps
 from zimt.ops.control import BindDim, If, While
 from zimt.ops.indexing import Scatter
-from zimt.ops.splices import Write
-from zimt.ops.views import Transpose
+from zimt.ops.splices import Concat, Write
+from zimt.ops.views import Transpose, replaced
 from zimt.passes.grouping import Grouping
 from zimt.passes.inlining import stored_values
 from zimt.passes.stages import Stage, dense_buffer
+from zimt.passes.ties import with_capacity
 from zimt.passes.unrolling import unroll_last_axis
 from zimt.shapes import Dim, symbol
+from zimt_runtime.signature import Tie
 
 
-def fuse(graph: Graph, order: tuple[int, ...] = (), on_gpu: bool = False) -> Program:
+def fuse(graph: Graph, order: tuple[int, ...] = (), on_gpu: bool = False, ties: Sequence[Tie] = ()) -> Program:
     """`order` lays out the temporaries of its rank, and those outputs that may have any."""
     inputs = [_input_buffer(value, at, graph.layouts.get(at)) for at, value in enumerate(graph.inputs)]
     outputs = [
         dense_buffer(name, value.type, order if position in graph.any_order else ())
         for position, (name, value) in enumerate(zip(graph.output_names, graph.outputs, strict=True))
     ]
-    steps = _Partition(graph, inputs, itertools.count(), on_gpu, order).into(outputs)
+    for tie in ties:
+        inputs[tie.input] = with_capacity(inputs[tie.input], tie.axis, OLD_CAPACITY.dim)
+        outputs[tie.output] = with_capacity(outputs[tie.output], tie.axis, NEW_CAPACITY.dim)
+    caches = {graph.outputs[tie.output] for tie in ties}
+    steps = _Partition(graph, inputs, itertools.count(), on_gpu, order, caches).into(outputs)
     _drop_unread_stores(steps, {*inputs, *outputs})
     written = {inputs[graph.inputs.index(node.inputs[0])] for node in graph.nodes if node.op.kind is Kind.WRITE}
     layouts = {inputs[position]: (order, dense) for position, (order, dense) in graph.layouts.items()}
     layouts |= {outputs[at]: (order, len(order)) for at in graph.any_order if outputs[at].type.rank == len(order)}
-    return Program(graph.constraints, inputs, outputs, steps, layouts, written)
+    return Program(graph.constraints, inputs, outputs, steps, layouts, written, list(ties))
 
 
 def order_to_follow(graph: Graph) -> tuple[int, ...]:
@@ -61,9 +67,15 @@ class _Partition:
     """Of one graph: the whole program, or the body of a branch or loop."""
 
     def __init__(
-        self, graph: Graph, inputs: Sequence[Buffer], numbers: Iterator[int], on_gpu: bool, order: Sequence[int] = ()
+        self,
+        graph: Graph,
+        inputs: Sequence[Buffer],
+        numbers: Iterator[int],
+        on_gpu: bool,
+        order: Sequence[int] = (),
+        caches: Container[Value] = (),
     ) -> None:
-        self.graph, self.numbers, self.on_gpu, self.order = graph, numbers, on_gpu, order
+        self.graph, self.numbers, self.on_gpu, self.order, self.caches = graph, numbers, on_gpu, order, caches
         self.buffers = dict(zip(graph.inputs, inputs, strict=True))
         self.stored = stored_values(graph, keeps_halves=on_gpu)
         self.readers = Counter([*graph.outputs, *(value for node in graph.nodes for value in node.inputs)])
@@ -82,7 +94,7 @@ class _Partition:
             if node.op.kind is Kind.HOST:
                 self._host_step(node)
             elif node.op.kind not in (Kind.WRITE, Kind.SOURCE) and node.output in self.stored:
-                self._compute(node)
+                (self._append if node.output in self.caches else self._compute)(node)
         writes = [
             (node.inputs[1], self.buffers[node.inputs[0]], node.op)
             for node in self.graph.nodes
@@ -142,6 +154,21 @@ class _Partition:
             self._copy(node.inputs[0], target)
         stage = Stage(self.buffers, self.readers)
         self._add(stage.compute(node, target), stage, overwrites=isinstance(node.op, Scatter))
+        self.buffers[node.output] = target
+
+    def _append(self, node: Node) -> None:
+        """The past is copied on its own, so that the copy is empty where it lies in place already."""
+        assert isinstance(node.op, Concat)
+        axis, target, past = node.op.axis, self._home(node.output), node.inputs[0]
+        start: Dim = 0
+        for position, part in enumerate(node.inputs):
+            stage = Stage(self.buffers, self.readers)
+            stage.origins[node.origin] = None
+            region = Write(replaced((0,) * past.rank, axis, start), (1,) * past.rank)
+            self._add(
+                stage.copy(part, target, region, None if position else replaced(past.shape, axis, MOVED.dim)), stage
+            )
+            start += part.shape[axis]
         self.buffers[node.output] = target
 
     def _in_memory(self, value: Value) -> Buffer:

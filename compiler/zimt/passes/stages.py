@@ -98,7 +98,8 @@ class Stage:
     def _operands(self, node: Node) -> list[Operand]:
         return [Operand(x.type, partial(self.read, x), partial(_describe, x, node)) for x in node.inputs]
 
-    def copy(self, value: Value, target: Buffer, region: Write | None = None) -> Kernel:
+    def copy(self, value: Value, target: Buffer, region: Write | None = None, corner: Shape | None = None) -> Kernel:
+        """Of the whole value, or of as much from its start as `corner` says."""
         is_row_major = region is None and target.strides == row_major_strides(value.shape)
         if is_row_major and value not in self.buffers and is_uneven_reshape(value):
             (source,) = value.operands
@@ -106,7 +107,7 @@ class Stage:
             place = expr.load(target, dot(index, row_major_strides(source.shape)))
             return Kernel(Style.MAP, axes, (Store(place, self.read(source, index)),))
         unrolled = self._mixed_axes(value)
-        axes, shared = _space(tuple(1 if axis in unrolled else size for axis, size in enumerate(value.shape)))
+        axes, shared = _space(tuple(1 if axis in unrolled else size for axis, size in enumerate(corner or value.shape)))
         choices = (range(unrolled[axis]) if axis in unrolled else [at] for axis, at in enumerate(shared))
         stores = (
             Store(element_of(target, strided(region.starts, region.steps, at) if region else at), self.read(value, at))

@@ -13,14 +13,27 @@ from zimt.kernel.conversions import memory_dtype
 from zimt.kernel.expr import Buffer
 from zimt.kernel.fused import Kernel, Style
 from zimt.kernel.ir import Module, Type, Val
-from zimt.kernel.program import Arena, Bind, Control, Launch, Program, Step, byte_size
+from zimt.kernel.program import (
+    MOVED,
+    NEW_CAPACITY,
+    OLD_CAPACITY,
+    Arena,
+    Bind,
+    Control,
+    Launch,
+    Program,
+    Step,
+    byte_size,
+)
 from zimt.kernel.scope import Scope
 from zimt.kernel.target import Target
-from zimt.shapes import Constraint, Dim, Symbol, dtypes, symbols_of
+from zimt.ops.views import replaced
+from zimt.shapes import Constraint, Dim, Shape, Symbol, dtypes, symbols_of
 from zimt.shapes.dim import SEED, slope, terms_of
-from zimt_runtime.signature import Check
+from zimt_runtime.signature import Check, Tie
 
 _MOST_BYTES = 1 << 62
+_GROWTH = 2
 _FAILS = {"==": Val.ne, "!=": Val.eq, "<": Val.__ge__, "<=": Val.__gt__, ">": Val.__le__, ">=": Val.__lt__}
 
 
@@ -89,14 +102,20 @@ class _Entry:
     # Symbols
 
     def _bind_inputs(self) -> None:
+        tied_axes = {(tie.input, tie.axis) for tie in self.program.ties}
         for position, buffer in enumerate(self.program.inputs):
             self.pointers[buffer] = self.call.input_field(position, "data", _pointer_to(buffer))
             sizes = self.call.input_field(position, "sizes") if buffer.type.rank else None
             for axis, size in enumerate(buffer.type.shape):
                 assert sizes is not None
-                self.unsettled.append((size, self.b.load(sizes + axis), buffer.name, axis))
+                actual = self.b.load(sizes + axis)
+                if (position, axis) in tied_axes:
+                    self.scope.bound.setdefault(OLD_CAPACITY, actual)
+                    length = self.b.load(self.call.length("before"))
+                    actual = (length < 0).select(actual, length)
+                self.unsettled.append((size, actual, buffer.name, axis))
             for axis, stride in enumerate(buffer.strides):
-                for leaf in symbols_of(stride) - symbols_of(*buffer.type.shape):
+                for leaf in symbols_of(stride) - symbols_of(*buffer.type.shape) - {OLD_CAPACITY}:
                     in_bytes = self.b.load(self.call.input_field(position, "strides") + axis)
                     self.scope.bound[leaf] = in_bytes >> (buffer.type.dtype.itemsize.bit_length() - 1)
         self._settle()
@@ -186,10 +205,31 @@ class _Entry:
 
     def _place_outputs(self) -> None:
         """As early as their sizes allow, so that a caller's wrong guess at them wastes no work."""
+        ties = {tie.output: tie for tie in self.program.ties}
         for position, buffer in enumerate(self.program.outputs):
             if buffer not in self.pointers and not self._unbound(*buffer.type.shape):
-                memory = self.call.place_output(position, [self.scope.dim(size) for size in buffer.type.shape])
-                self.pointers[buffer] = memory.bitcast(_pointer_to(buffer).dtype)
+                tie = ties.get(position)
+                self.pointers[buffer] = self._place_cache(tie) if tie else self._place(position, buffer.type.shape)
+
+    def _place(self, position: int, shape: Shape) -> Val:
+        memory = self.call.place_output(position, [self.scope.dim(size) for size in shape])
+        return memory.bitcast(_pointer_to(self.program.outputs[position]).dtype)
+
+    def _place_cache(self, tie: Tie) -> Val:
+        """In its input while a state has room there. Else anew, and for a state with as much again to spare."""
+        b, bound = self.b, self.scope.bound
+        past, present = self.program.inputs[tie.input], self.program.outputs[tie.output]
+        before, after = (self.scope.dim(buffer.type.shape[tie.axis]) for buffer in (past, present))
+        if NEW_CAPACITY not in bound:
+            b.store(self.call.length("after"), after)
+            self.appends_in_place = after <= b.load(self.call.length("room"))
+            fresh = (b.load(self.call.length("before")) < 0).select(after, after * _GROWTH)
+            bound[NEW_CAPACITY] = self.appends_in_place.select(bound[OLD_CAPACITY], fresh)
+            bound[MOVED] = self.appends_in_place.select(0, before)
+        shape = replaced(present.type.shape, tie.axis, NEW_CAPACITY.dim)
+        return b.branch(self.appends_in_place, lambda: [self.pointers[past]], lambda: [self._place(tie.output, shape)])[
+            0
+        ]
 
     def _allocate(self, arena: Arena) -> Val:
         offsets, end = [], self.b.constant(0)

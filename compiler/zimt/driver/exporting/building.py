@@ -21,7 +21,7 @@ from zimt.driver.sources import Built
 from zimt.driver.weights import Weights
 from zimt_runtime.manifest import MANIFEST, VERSION, Manifest
 
-_RUNTIME = ("zimt_host.h", "pool.c", "memory.c", "cpu.c", "run.c")
+_RUNTIME = ("zimt_host.h", "pool.c", "memory.c", "cpu.c", "run.c", "state.c")
 _CUDA_RUNTIME = (
     "nvidia.h",
     "zimt_cuda.h",
@@ -57,7 +57,7 @@ class _Build:
         for name, text in runtime_sources(self.name, _RUNTIME, _CUDA_RUNTIME * bool(self.choices.gpus)).items():
             (self._compile if name.endswith(".c") else self._write)(f"src/{name}", text)
         graph, gpu = build_graph().standalone_graph(), next(iter(self.choices.gpus), None)
-        examples, program = example_sizes(graph), partition(graph, on_gpu=gpu is not None)
+        examples, program = example_sizes(graph), partition(graph, gpu is not None, len(graph.inputs))
         del graph
         gc.collect()  # graphs are cyclic, and would keep each weight alive after it is packed
         lowered = lower_all(program, self.choices.entries, gpu, self.choices.tf32)
