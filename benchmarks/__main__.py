@@ -1,11 +1,14 @@
 import json
+import os
 import sys
+import tempfile
 from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
 
-from benchmarks import fields, fused, matmul, models
+from benchmarks import fields, fused, matmul, models, startup
+from benchmarks.chart import draw_models
 from benchmarks.limits import measure_limits
 from benchmarks.suite import Suite
 from zimt.cli import exit_status
@@ -15,7 +18,7 @@ from zimt.cli.engines import require_installed
 from zimt.cli.workers import start_workers, thread_count
 from zimt.errors import ZimtError
 
-SUITES = {"models": models, "matmul": matmul, "fused": fused, "fields": fields}
+SUITES = {"models": models, "startup": startup, "matmul": matmul, "fused": fused, "fields": fields}
 ENGINES = sorted({engine for module in SUITES.values() for engine in module.ENGINES})
 
 
@@ -25,6 +28,7 @@ def parse_arguments() -> Namespace:
     parser.add_argument("--engines", type=names_among(ENGINES), default=ENGINES, help=", ".join(ENGINES))
     parser.add_argument("--case", action="append", default=[], metavar="TEXT", help="only cases whose names hold this")
     parser.add_argument("--json", type=Path, metavar="FILE", help="save every figure")
+    parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="draw the speed-ups of the models suite")
     add_rounds(parser)
     add_threads(parser)
     return parser.parse_args()
@@ -46,6 +50,8 @@ def main(options: Namespace) -> None:
         with start_workers(listed, threads) as workers:
             suites[name] = Suite(name, workers, threads, options.rounds, options.case, limits)
             SUITES[name].run(suites[name])
+    if options.chart and "models" in suites:
+        draw_models(suites["models"].figures, options.chart)
     if options.json:
         figures = {name: suite.figures for name, suite in suites.items()}
         setting = {"versions": versions, "threads": threads, "rounds": options.rounds, "limits": asdict(limits)}
@@ -57,4 +63,5 @@ def main(options: Namespace) -> None:
 
 
 if __name__ == "__main__":
-    sys.exit(exit_status(lambda: main(parse_arguments())))
+    with tempfile.TemporaryDirectory() as os.environ["ZIMT_CACHE_DIR"]:  # so that a first call really compiles
+        sys.exit(exit_status(lambda: main(parse_arguments())))

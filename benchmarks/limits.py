@@ -14,6 +14,8 @@ import cffi
 import numpy as np
 
 from zimt.cli.display import say
+from zimt.codegen.toolchain import tool
+from zimt.kernel.target import cpu_target
 
 _DECLARATIONS = """
     int64_t multiply_add(int64_t steps);
@@ -73,7 +75,7 @@ def _build_probes(ffi: cffi.FFI) -> Any:
         library = f"{folder}/limits.so"
         flags = ["-O2", "-march=native", "-ffp-contract=fast", "-shared", "-fPIC"]
         source = Path(__file__).with_suffix(".c")
-        subprocess.run([os.environ.get("CC", "cc"), *flags, "-o", library, source], check=True)
+        subprocess.run([*tool("cc", cpu_target()), *flags, "-o", library, source], check=True)
         return ffi.dlopen(library)
 
 

@@ -1,82 +1,71 @@
-"""all-MiniLM-L6-v2, as published: time, cold start and memory."""
+"""Whole models: at the usual sizes, at sizes and of kinds that nothing was tuned for, and in bfloat16."""
 
-import re
-import time
-from functools import cache, partial
-from pathlib import Path
-from statistics import median
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
 
-import numpy as np
-
-from benchmarks.suite import Suite
-from zimt.cli.display import duration, say, show_table
-from zimt.cli.engines import LOADERS, Feed, local_path, model_calls
-from zimt.cli.workers import start_workers
+from benchmarks.suite import Row, Suite
+from benchmarks.zoo import feed_for, path_of
+from zimt.cli.engines import model_calls
 
 ENGINES = ("onnxruntime", "openvino", "zimt")
-_MINILM = "hf://Xenova/all-MiniLM-L6-v2/onnx/model.onnx"
-_SIZES = {
-    "MiniLM (batch x tokens)": ((1, 16), (1, 128), (8, 128), (1, 512)),
-    "MiniLM at odd sizes": ((3, 37), (1, 200), (5, 77), (32, 9)),
-}
-_COLD_SIZE = (8, 128)
-_COLD_STARTS = 3
-_RUNS_FOR_MEMORY = 5
-_START, _SEPARATOR, _WORDS = 101, 102, (1996, 29000)  # in BERT's vocabulary
+
+Case = tuple[str, Mapping[str, Any]]
+
+
+def _texts(name: str, *sizes: tuple[int, int]) -> list[Case]:
+    return [(name, {"batch": batch, "tokens": tokens}) for batch, tokens in sizes]
+
+
+def _decoders(prompt: int, past: int) -> list[Case]:
+    return [(name, sizes) for name in ("gpt2", "smollm") for sizes in ({"tokens": prompt}, {"tokens": 1, "past": past})]
+
+
+USUAL: list[Case] = [
+    *_texts("minilm", (1, 16), (1, 128), (8, 128), (1, 512)),
+    *_texts("bert", (1, 16), (1, 128), (1, 512)),
+    *(("resnet50", {"batch": batch}) for batch in (1, 8)),
+    ("vit", {"batch": 1}),
+    ("whisper_enc", {"batch": 1}),
+    *_decoders(128, 512),
+    *_texts("minilm_int8", (1, 16), (8, 128)),
+]
+_ODD: list[Case] = [
+    *_texts("minilm", (1, 11), (3, 37), (5, 77), (1, 411)),
+    *_texts("bert", (1, 21), (3, 37), (1, 333)),
+    ("resnet50", {"batch": 1, "image": (197, 261)}),
+    ("resnet50", {"batch": 3, "image": (301, 173)}),
+    ("vit", {"batch": 3}),
+    ("whisper_enc", {"batch": 3}),
+    *_decoders(77, 333),
+    *_texts("minilm_int8", (1, 11), (5, 77)),
+]
+_OTHERS: list[Case] = [
+    ("mobilenet_v2", {"batch": 1}),
+    ("convnext", {"batch": 1}),
+    *_texts("t5_enc", (1, 100)),
+    *_texts("piper", (1, 65)),
+]
+_IN_BFLOAT16: list[Case] = [*_texts("minilm", (8, 128)), *_texts("bert", (1, 128)), ("resnet50", {"batch": 1})]
+
+# Rounding is amplified in these: ONNX Runtime differs as much from itself without its optimiser, or from float64.
+_TOLERANCES = {"minilm_int8": 0.3, "smollm": 2e-2, "piper": 2e-3}
+
+
+def title_of(case: Case) -> str:
+    name, sizes = case
+    if "past" in sizes:
+        return f"{name} 1 after {sizes['past']}"
+    lengths = [sizes.get("batch", 1), *sizes.get("image", ()), *([sizes["tokens"]] if "tokens" in sizes else ())]
+    return f"{name} {'x'.join(map(str, lengths))}"
 
 
 def run(suite: Suite) -> None:
-    for title, sizes in _SIZES.items():
-        rows = []
-        for batch, tokens in sizes:
-            if suite.wants(case := f"minilm {batch}x{tokens}"):
-                calls = partial(model_calls, _minilm(), suite.threads, sentences(batch, tokens))
-                rows.append(suite.race(case, calls))
-        suite.show(title, rows)
-    if suite.wants(case := "minilm cold start and memory"):
-        suite.figures[case] = figures = {engine: _cold_starts(suite, engine) for engine in suite.workers}
-        say(f"\nMiniLM in a fresh process that runs only {_COLD_SIZE[0]}x{_COLD_SIZE[1]}", style="bold")
-        lines = [
-            (engine, duration(figure["load"]), duration(figure["first_run"]), f"{figure['peak_bytes'] / 2**20:.0f} MiB")
-            for engine, figure in figures.items()
-        ]
-        show_table(("engine", "import and load", "first run", "peak RSS"), lines)
+    for title, cases in {"Models": USUAL, "Models at odd sizes": _ODD, "Other models": _OTHERS}.items():
+        suite.show(title, [_race(suite, case) for case in cases if suite.wants(title_of(case))])
 
 
-@cache
-def _minilm() -> str:
-    return local_path(_MINILM)
-
-
-def sentences(batch: int, tokens: int) -> Feed:
-    """The first sentence is full; the others are padded from a random length on."""
-    generator = np.random.default_rng(0)
-    lengths = generator.integers((tokens + 1) // 2, tokens, (batch, 1), endpoint=True)
-    lengths[0] = tokens
-    positions = np.arange(tokens)
-    words = generator.integers(*_WORDS, (batch, tokens))
-    mask = positions < lengths
-    ids = np.select([positions == 0, positions == lengths - 1, mask], [_START, _SEPARATOR, words])
-    return {"input_ids": ids, "attention_mask": mask.astype(np.int64), "token_type_ids": np.zeros_like(ids)}
-
-
-def _cold_starts(suite: Suite, engine: str) -> dict[str, float]:
-    starts = []
-    for _ in range(min(suite.rounds, _COLD_STARTS)):
-        with start_workers([engine], suite.threads) as workers:
-            starts.append(workers[engine].call(_cold_start, engine, _minilm(), suite.threads))
-    return {name: median(start[name] for start in starts) for name in starts[0]}
-
-
-def _cold_start(engine: str, path: str, threads: int) -> dict[str, float]:
-    feed = sentences(*_COLD_SIZE)
-    start = time.perf_counter()
-    run_model = LOADERS[engine](path, threads)
-    loaded = time.perf_counter()
-    run_model(feed)
-    finished = time.perf_counter()
-    for _ in range(_RUNS_FOR_MEMORY):
-        run_model(feed)
-    # getrusage would count the parent's memory at the time of the fork.
-    (peak_kib,) = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
-    return {"load": loaded - start, "first_run": finished - loaded, "peak_bytes": int(peak_kib) * 1024}
+def _race(suite: Suite, case: Case) -> Row:
+    name, sizes = case
+    calls = partial(model_calls, path_of(name), suite.threads, feed_for(name, **sizes))
+    return suite.race(title_of(case), calls, tolerance=_TOLERANCES.get(name))

@@ -47,10 +47,12 @@ class Suite:
     def wants(self, case: str) -> bool:
         return bool(self.workers) and (not self.patterns or any(pattern in case for pattern in self.patterns))
 
-    def race(self, case: str, set_up: SetUp, reference: Sequence[Array] | None = None) -> Row:
+    def race(
+        self, case: str, set_up: SetUp, reference: Sequence[Array] | None = None, tolerance: float | None = None
+    ) -> Row:
         if sys.stderr.isatty():
             print(f"{self.name}: {case}", file=sys.stderr)
-        outcomes = race(self.workers, set_up, self.rounds, _TOLERANCE, reference)
+        outcomes = race(self.workers, set_up, self.rounds, tolerance or _TOLERANCE, reference)
         self.figures[case] = {engine: _record(outcome) for engine, outcome in outcomes.items()}
         if "zimt" in outcomes and outcomes["zimt"].fault:
             self.failures.append(case)
