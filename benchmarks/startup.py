@@ -42,9 +42,8 @@ def run(suite: Suite) -> None:
         _exports(suite)
     if suite.wants(case := "soak minilm"):
         suite.figures[case] = early, late = suite.workers["zimt"].call(_soak, path_of("minilm"), suite.threads)
-        say(
-            f"RSS after {_SOAK_CALLS // 10} and {_SOAK_CALLS} calls of changing size: {size_in_bytes(early)}, {size_in_bytes(late)}"
-        )
+        shown = f"{size_in_bytes(early)} and {size_in_bytes(late)}"
+        say(f"RSS after {_SOAK_CALLS // 10} and {_SOAK_CALLS} calls of changing size: {shown}")
 
 
 def _in_fresh_processes(suite: Suite, function: Callable[..., dict[str, float]], *arguments: Any) -> dict[str, float]:

@@ -17,8 +17,9 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
-def test_examples_run(page):
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/deployment.md"])
+def test_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     examples, scope = blocks(page, "python"), {"__name__": "example"}
     assert examples
     for example in examples:

@@ -98,3 +98,18 @@ def test_loops_are_listed_without_extents_of_1():
         "[a*b, 7]"
     ]
     assert [k.loops for k in zimt.compile(lambda x: x + 1, inputs=["f32[1, n, 1]"]).kernels] == ["[n]"]
+
+
+def test_graph_text_holds_a_function_with_its_captured_arrays(tmp_path):
+    weight, x = np.arange(200, dtype=np.float32).reshape(100, 2), np.ones((3, 100), np.float32)
+    zimt.save_graph(lambda x: x @ weight, tmp_path / "m.zir", ["f32[batch, 100]"], {"batch": (1, 8)})
+    expected = x @ weight
+    weight += 1
+    for _ in range(2):  # the second from the cache
+        model = zimt.compile(tmp_path / "m.zir", shapes={"batch": (2, 20)})
+        np.testing.assert_array_equal(model(x), expected)
+        with pytest.raises(zimt.ZimtError, match="batch is 9, but this model takes at most 8"):
+            model(np.ones((9, 100), np.float32))
+    next(tmp_path.glob("*.safetensors")).unlink()
+    with pytest.raises(zimt.ZimtError, match="safetensors"):
+        zimt.compile(tmp_path / "m.zir", shapes={"batch": (2, 20)})
