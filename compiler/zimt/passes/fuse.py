@@ -77,7 +77,7 @@ class _Partition:
     ) -> None:
         self.graph, self.numbers, self.on_gpu, self.order, self.caches = graph, numbers, on_gpu, order, caches
         self.buffers = dict(zip(graph.inputs, inputs, strict=True))
-        self.stored = stored_values(graph, keeps_halves=on_gpu)
+        self.stored = stored_values(graph, on_gpu)
         self.readers = Counter([*graph.outputs, *(value for node in graph.nodes for value in node.inputs)])
         self.homes: dict[Value, Buffer] = {}
         self.unrolled: set[Buffer] = set()

@@ -31,10 +31,10 @@ class _Price(NamedTuple):
     tensors: frozenset[Value]
 
 
-def stored_values(graph: Graph, keeps_halves: bool) -> set[Value]:
+def stored_values(graph: Graph, on_gpu: bool) -> set[Value]:
     """A value is inlined if that computes each element once, or if computing it again is next to free.
 
-    With `keeps_halves`, half precision is stored as it is, and each reader widens it.
+    On a GPU, half precision is stored as it is, and each reader widens it.
     """
     free, mixed = _free_values(graph), _mixed_values(graph)
     stored = set(graph.outputs)
@@ -63,7 +63,7 @@ def stored_values(graph: Graph, keeps_halves: bool) -> set[Value]:
             shared = len(sites[value]) > 1 or _REPEATEDLY in sites[value]
             divides = is_uneven_reshape(value) and node.inputs[0].producer is not None
             widens = isinstance(node.op, Cast) and node.inputs[0].dtype in dtypes.HALVES and value.dtype == dtypes.f32
-            is_cheap = kind is Kind.VIEW or value in free or (keeps_halves and widens)
+            is_cheap = kind is Kind.VIEW or value in free or (on_gpu and widens)
             if divides or depths[value] >= _MAX_DEPTH or (shared and not is_cheap):
                 stored.add(value)
             else:
@@ -71,7 +71,7 @@ def stored_values(graph: Graph, keeps_halves: bool) -> set[Value]:
                 depth = depths[value] + 1
         for position, operand in enumerate(node.inputs):
             moved = own if kind is not Kind.SPLICE or _REPEATEDLY in own else {(node, position)}
-            sites[operand] |= {_REPEATEDLY} if _reads_repeatedly(node, position) else moved
+            sites[operand] |= {_REPEATEDLY} if _reads_repeatedly(node, position, on_gpu) else moved
             depths[operand] = max(depths[operand], depth)
     return stored
 
@@ -84,9 +84,11 @@ def is_uneven_reshape(value: Value) -> bool:
     return before != after and any(isinstance(atom, Quotient) for atom in atoms_of(before))
 
 
-def _reads_repeatedly(node: Node, position: int) -> bool:
+def _reads_repeatedly(node: Node, position: int, on_gpu: bool) -> bool:
+    if isinstance(node.op, Attention):
+        return position in (1, 2) or (position == 0 and on_gpu)  # a CPU stages each query once
     if node.op.kind is Kind.ANCHOR:
-        return not isinstance(node.op, Attention) or position < 3
+        return True
     return isinstance(node.op, Broadcast | Windows) or (isinstance(node.op, Gather) and position == 0)
 
 

@@ -4,16 +4,20 @@ Everything is kept transposed, with a panel of queries along the lanes. The soft
 across lanes, and the keys and the values are read where they lie.
 """
 
+from contextlib import nullcontext
+
 import numpy as np
 
 from zimt.kernel import math
 from zimt.kernel.abi import Grid
 from zimt.kernel.builder import Cell
-from zimt.kernel.expr import Axis, Expr, Form, walk
+from zimt.kernel.expr import Axis, Expr
 from zimt.kernel.fused import Kernel
 from zimt.kernel.ir import Type, Val
 from zimt.kernel.scope import Scope
 from zimt.schedules.axes import Range, is_strided, size_of, span, unflattened
+from zimt.schedules.cpu.decoding import FewQueries
+from zimt.schedules.cpu.masks import Skipping, loaded_masks, may_skip
 from zimt.schedules.cpu.matmul import TASK_PRODUCTS, even_parts, store_block
 from zimt.schedules.cpu.staging import PADDING, Matrix, copy_row, in_place, stage, staged_value, transpose
 from zimt.schedules.cpu.tasks import Scratch, launch
@@ -23,20 +27,12 @@ from zimt.shapes import dtypes
 
 _REGISTERS = 2  # in a vector of the softmax
 _KEY_BLOCK = 96  # its scores fill half the first-level cache
+_FEW_QUERIES = 8  # of one head: they would leave most lanes empty
 
 
 def schedule_attention(kernel: Kernel, host: Scope) -> None:
-    _Attention(kernel, host).emit()
-
-
-def _masks(score: Expr, key: Axis) -> list[Expr]:
-    """The largest parts of the score function that read memory for each key, and not the product."""
-
-    def contains(expr: Expr, form: Form) -> bool:
-        return any(below.form is form for below in walk([expr]))
-
-    parts = walk([score], lambda expr: not contains(expr, Form.PLACEHOLDER))
-    return [x for x in parts if key in x.leaves and contains(x, Form.LOAD) and not contains(x, Form.PLACEHOLDER)]
+    queries = host.dim(kernel.axes[-2].extent)
+    host.b.branch(queries <= _FEW_QUERIES, FewQueries(kernel, host).emit, _Attention(kernel, host).emit)
 
 
 class _Attention(AttentionParts):
@@ -56,7 +52,9 @@ class _Attention(AttentionParts):
             for operand, axis, size in ((self.keys, self.depth, depth), (self.values, self.feature, features))
             if not is_strided(operand, self.key, axis)
         }
-        masks = {mask: scratch.reserve(mask.dtype, _KEY_BLOCK * self.room) for mask in _masks(self.score, self.key)}
+        masks = {
+            mask: scratch.reserve(mask.dtype, _KEY_BLOCK * self.room) for mask in loaded_masks(self.score, self.key)
+        }
         grain = b.index(TASK_PRODUCTS).parts((host.dim(self.key.extent) + 8) * (depth + features + 8) * self.width)
         key_block = even_parts(host.dim(self.key.extent), _KEY_BLOCK, PADDING)
         grid = Grid(host.dim(size_of(self.batch)), host.dim(self.query.extent).parts(self.room), 1, grain, scratch.size)
@@ -88,23 +86,32 @@ class _Attention(AttentionParts):
             b.store(self.totals + lane, b.splat(keys.stop.eq(0).to(self.dtype), self.lanes))  # no keys give zeros
             with b.loop(*features) as feature:
                 b.store(self.sums + lane + feature * room, self._vector(0))
-        with b.loop(*keys, self.key_block) as first:
-            block = keys.part(first, self.key_block)
-            key_rows = self._rows(scope, self.keys, self.depth, block)
-            self._multiply(key_rows, self.transposed_queries, self.scores, block.length, depth.stop, queries, False)
-            self._stage_masks(scope, block, queries)
-            with b.loop(0, queries.length, self.lanes) as lane:
-                self._softmax_step(scope, block, queries, lane)
-            start, by_key, by_feature = self._rows(scope, self.values, self.feature, block)
-            self._multiply(
-                Matrix(start, by_feature, by_key), self.scores, self.sums, features.stop, block.length, queries, True
-            )
+        skipping = Skipping(self, scope, queries) if may_skip(self) else None
+        start = skipping.best_start(keys, self.key_block) if skipping else keys.start
+        end = keys.stop.parts(self.key_block) * self.key_block
+        with b.loop(start, start + end, self.key_block) as first:
+            block = keys.part((first < end).select(first, first - end), self.key_block)
+            with b.when(~skipping.has_no_weight(block, self.peaks)) if skipping else nullcontext():
+                self._add_block(scope, block, queries, is_first=first.eq(start))
         with b.loop(0, queries.length, self.lanes) as lane:
             total = b.load(self.totals + lane, self.lanes)
             self._scale_sums(scope, lane, self.reciprocal(total))
         results = Matrix(self.results, features.stop.round_up(PADDING))
         transpose(b, Matrix(self.sums, room), results, features.stop, queries.length, ahead=0)
         store_block(scope, self.kernel, (queries, features), results)
+
+    def _add_block(self, scope: Scope, block: Range, queries: Range, is_first: Val) -> None:
+        b, (depth, features) = scope.b, (scope.dim(axis.extent) for axis in (self.depth, self.feature))
+        key_rows = self._rows(scope, self.keys, self.depth, block)
+        self._multiply(key_rows, self.transposed_queries, self.scores, block.length, depth, queries, False)
+        self._stage_masks(scope, block, queries)
+        has_weight = Cell(b.constant(False, Type(dtypes.boolean)))
+        with b.loop(0, queries.length, self.lanes, [has_weight]) as lane:
+            has_weight.value |= self._softmax_step(scope, block, queries, lane, is_first)
+        with b.when(has_weight.value):
+            start, by_key, by_feature = self._rows(scope, self.values, self.feature, block)
+            values = Matrix(start, by_feature, by_key)
+            self._multiply(values, self.scores, self.sums, features, block.length, queries, True)
 
     def _multiply(
         self, left: Matrix, right: Val, result: Val, rows: Val, depth: Val, queries: Range, adding: bool
@@ -137,10 +144,11 @@ class _Attention(AttentionParts):
             place = self.sums + lane + feature * self.room
             b.store(place, b.load(place, self.lanes) * factor)
 
-    def _softmax_step(self, scope: Scope, block: Range, queries: Range, lane: Val) -> None:
-        """Turns one vector's products into weights. A NaN score needs no care: its weight is NaN."""
+    def _softmax_step(self, scope: Scope, block: Range, queries: Range, lane: Val, is_first: Val) -> Val:
+        """Turns one vector's products into weights, and tells whether any is not 0. A NaN score's weight is NaN."""
         b, lanes = scope.b, self.lanes
-        scope = scope.along(self.query, queries.start + lane, lanes, b.first_lanes(queries.length - lane, lanes))
+        present = b.first_lanes(queries.length - lane, lanes)
+        scope = scope.along(self.query, queries.start + lane, lanes, present)
         scope.hoist([self.score])
         old_peak = b.load(self.peaks + lane, lanes)
         peak, total = Cell(old_peak), Cell(self._vector(0))
@@ -163,5 +171,6 @@ class _Attention(AttentionParts):
         decay = math.exp_nonpositive(old_peak - shift)
         b.store(self.peaks + lane, peak.value)
         b.store(self.totals + lane, b.load(self.totals + lane, lanes).fma(decay, total.value))
-        with b.when(block.start > 0):
+        with b.when(~is_first):
             self._scale_sums(scope, lane, self.as_factor(decay))
+        return (total.value.ne(0) & present).any()
