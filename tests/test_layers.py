@@ -20,7 +20,7 @@ LAYERS = [
     {"passes", "codegen", "frontends"},
     {"schedules"},
     {"driver"},
-    {"nn"},
+    {"nn", "onnx_backend"},
     {"cli"},
     {"__main__"},
 ]

@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any
 from zimt.errors import ZimtError
 
 if TYPE_CHECKING:
-    from zimt import nn
+    from zimt import nn, onnx_backend
     from zimt.driver.model import CompiledModel
+    from zimt.driver.per_value import ModelPerValue
     from zimt.frontends.numpy.control import cond, scan, while_loop
 
-__all__ = ["ZimtError", "compile", "cond", "jit", "nn", "save_graph", "scan", "while_loop"]
+__all__ = ["ZimtError", "compile", "cond", "jit", "nn", "onnx_backend", "save_graph", "scan", "while_loop"]
 
 _CONTROL_FLOW = ("cond", "scan", "while_loop")
 
@@ -48,15 +49,15 @@ def compile(
     cpu: str = "native",
     threads: int | None = None,
     precision: str | None = None,
-) -> "CompiledModel":
+) -> "CompiledModel | ModelPerValue":
     """Compile a file (.onnx, .zir or `hf://OWNER/REPO/FILE`), an ONNX ModelProto, or a function of typed `inputs`.
 
     `shapes` fixes a named dim, or bounds it with a pair (least, most). A function's nested results come back flat.
     """
-    from zimt.driver.model import CompiledModel
+    from zimt.driver.compiling import compile_model
     from zimt.driver.options import Options
 
-    return CompiledModel(source, inputs, Options(target, cpu, threads, precision), shapes or {})
+    return compile_model(source, inputs, Options(target, cpu, threads, precision), shapes or {})
 
 
 def save_graph(
@@ -75,6 +76,6 @@ def save_graph(
 def __getattr__(name: str) -> Any:
     if name in _CONTROL_FLOW:
         return getattr(importlib.import_module("zimt.frontends.numpy.control"), name)
-    if name == "nn":
-        return importlib.import_module("zimt.nn")
+    if name in ("nn", "onnx_backend"):
+        return importlib.import_module(f"zimt.{name}")
     raise AttributeError(f"module 'zimt' has no attribute {name!r}")

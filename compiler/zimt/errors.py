@@ -1,8 +1,22 @@
 """Errors about a user's program or file."""
 
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
 from zimt_runtime.errors import InputError, ZimtError
 
-__all__ = ["InputError", "ModelFileError", "ProgramError", "ShapeError", "UnsupportedError", "ZimtError"]
+if TYPE_CHECKING:
+    from zimt_runtime.signature import Port
+
+__all__ = [
+    "InputError",
+    "ModelFileError",
+    "ProgramError",
+    "ShapeError",
+    "UnsupportedError",
+    "ValuesNeededError",
+    "ZimtError",
+]
 
 
 class ProgramError(ZimtError):
@@ -21,6 +35,14 @@ class ShapeError(ProgramError):
 
 class UnsupportedError(ProgramError):
     """The program is valid, but uses something that zimt cannot compile."""
+
+
+class ValuesNeededError(UnsupportedError):
+    """The graph can be built only for given values of the inputs in `names`. `inputs` are all of the model's."""
+
+    def __init__(self, reason: str, names: Sequence[str] = (), inputs: "tuple[Port, ...]" = ()) -> None:
+        super().__init__(f"{reason}; here that is decided by the input {' and '.join(map(repr, names))}")
+        self.names, self.inputs = names, inputs
 
 
 class ModelFileError(ZimtError):

@@ -1,11 +1,14 @@
 """How a call to a model reaches its code, and which calls need other code."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from itertools import chain
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from zimt_runtime.executable import Executable, Inputs, Outputs
+from zimt_runtime.signature import Array
 from zimt_runtime.sizes import evaluate_size
+
+Values: TypeAlias = Mapping[str, Array]  # of the inputs that a variant takes as constants
 
 
 class Binding(NamedTuple):

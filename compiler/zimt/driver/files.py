@@ -13,8 +13,9 @@ from xxhash import xxh3_128
 
 from zimt.driver import cache
 from zimt.driver.artifact import Artifact
+from zimt.driver.binding import Values
 from zimt.driver.options import Options
-from zimt.errors import ModelFileError
+from zimt.errors import ModelFileError, ValuesNeededError
 from zimt.frontends import hub
 
 if TYPE_CHECKING:
@@ -32,31 +33,38 @@ class ModelFile:
         self._path, self._absolute = path, path.absolute()
         self._digests: dict[str, str | None] = {}  # of the model, as "", and its data files, when first compiled
 
-    def build_graph(self, shapes: "Shapes", examples: Mapping[str, int]) -> "Built":
+    def build_graph(self, shapes: "Shapes", examples: Mapping[str, int], values: Values) -> "Built":
         from zimt.driver.sources import build_graph, open_source
 
         if self._digests and self._digests != self._digests_of(self._digests):
             raise ModelFileError(f"{self._absolute} is needed again, but it has changed; compile it anew")
-        return build_graph(open_source(self._absolute if self._digests else self._path, None), shapes, examples)
+        source = open_source(self._absolute if self._digests else self._path, None)
+        return build_graph(source, shapes, examples, values)
 
-    def compile(self, options: Options, shapes: "Shapes", examples: Mapping[str, int]) -> Artifact:
+    def compile(self, options: Options, shapes: "Shapes", examples: Mapping[str, int], values: Values) -> Artifact:
         """The artifact's notes hold its `stretching`."""
         started, own = time.time_ns(), self._digests or self._digests_of([""])
-        key = cache.key_for(options, [own[""], self._path.suffix, repr(shapes), examples])
+        key = cache.key_for(
+            options, [own[""], self._path.suffix, repr(shapes), examples, list(values)], values.values()
+        )
         artifact = cache.find(key)
         if artifact is None or artifact.notes["data"] != self._as_first_read(artifact.notes["data"]):
-            artifact = self._build(options, shapes, examples)
+            try:
+                artifact = self._build(options, shapes, examples, values)
+            except ValuesNeededError:  # the file is read again at the first call
+                self._digests = own
+                raise
             # A file that changed while it was read may not be what its digest says.
             if all(self._file(name).stat().st_ctime_ns <= started for name in ["", *artifact.notes["data"]]):
                 cache.store(key, artifact)
         self._digests = own | artifact.notes["data"]
         return artifact
 
-    def _build(self, options: Options, shapes: "Shapes", examples: Mapping[str, int]) -> Artifact:
+    def _build(self, options: Options, shapes: "Shapes", examples: Mapping[str, int], values: Values) -> Artifact:
         from zimt.codegen.linker import unmap_compiler_pages
         from zimt.driver.pipeline import build, partition
 
-        built = self.build_graph(shapes, examples)
+        built = self.build_graph(shapes, examples, values)
         names = [os.path.relpath(file.absolute(), self._absolute.parent) for file in built.data_files]
         notes: dict[str, Any] = {"stretching": built.stretching, "data": self._as_first_read(names)}
         program = partition(built.graph, options.target == "cuda", len(built.graph.inputs))
@@ -70,7 +78,7 @@ class ModelFile:
         return replace(artifact, notes=notes)
 
     def _as_first_read(self, names: Iterable[str]) -> dict[str, str | None]:
-        return {name: self._digests.get(name) for name in names} if self._digests else self._digests_of(names)
+        return {name: self._digests.get(name) or _digest(self._file(name)) for name in names}
 
     def _file(self, name: str) -> Path:
         return self._absolute.parent / name if name else self._absolute

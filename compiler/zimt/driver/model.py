@@ -2,12 +2,12 @@
 
 import os
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from zimt.driver.binding import Binding, Stretching
-from zimt.driver.files import ModelFile, model_path
+from zimt.driver.binding import Binding, Stretching, Values
+from zimt.driver.files import ModelFile
 from zimt.driver.options import Options
 from zimt_runtime.errors import MismatchError, ZimtError
 from zimt_runtime.executable import Executable, Inputs, Outputs
@@ -16,9 +16,9 @@ from zimt_runtime.model import Model
 from zimt_runtime.state import State
 
 if TYPE_CHECKING:
-    from zimt.driver.sources import Built, Shapes
+    from zimt.driver.sources import Built, Shapes, Source
 
-_MAX_VARIANTS = 64
+MAX_VARIANTS = 64
 
 
 class _Variant(NamedTuple):
@@ -32,17 +32,8 @@ class CompiledModel(Model):
     A call where one of them is 1 and the other is not compiles that variant.
     """
 
-    def __init__(self, source: Any, inputs: Sequence[str] | None, options: Options, shapes: "Shapes") -> None:
-        self._options, self._shapes = options, dict(shapes)
-        self._file: ModelFile | None = None
-        self._build_graph: Callable[[Shapes, Mapping[str, int]], Built]
-        if isinstance(source, str | os.PathLike) and inputs is None:
-            self._file = ModelFile(model_path(source))
-            self._build_graph = self._file.build_graph
-        else:
-            from zimt.driver.sources import build_graph, open_source
-
-            self._build_graph = partial(build_graph, open_source(source, inputs))
+    def __init__(self, source: "ModelFile | Source", options: Options, shapes: "Shapes", values: Values) -> None:
+        self._source, self._options, self._shapes, self._values = source, options, shapes, values
         self._compiling = threading.Lock()
         self.compilations = 0
         self._start_afresh()
@@ -65,7 +56,7 @@ class CompiledModel(Model):
         own = self._options
         precision = own.precision if target in (None, own.target) else None
         choices = Choices.checked(name, target or own.target, cpu or own.cpu, arch, precision)
-        export(partial(self._build_graph, self._shapes, {}), folder, choices)
+        export(partial(self._build_graph, {}), folder, choices)
 
     def state(self) -> State:
         self._follow_changes((None,) * len(self.inputs))
@@ -81,14 +72,21 @@ class CompiledModel(Model):
         self._variants = [self._compile({})]  # the general one comes first
         super().__init__(self._variants[0].executable, len(self._stretching.declared))
 
+    def _build_graph(self, sizes: Mapping[str, int]) -> "Built":
+        if isinstance(self._source, ModelFile):
+            return self._source.build_graph(self._shapes, sizes, self._values)
+        from zimt.driver.sources import build_graph
+
+        return build_graph(self._source, self._shapes, sizes, self._values)
+
     def _compile(self, sizes: Mapping[str, int]) -> _Variant:
-        if self._file:
-            artifact = self._file.compile(self._options, self._shapes, sizes)
+        if isinstance(self._source, ModelFile):
+            artifact = self._source.compile(self._options, self._shapes, sizes, self._values)
             binding, stretching = Binding(), Stretching(*artifact.notes["stretching"])
         else:
             from zimt.driver.pipeline import compile_graph
 
-            graph, binding, stretching, _ = self._build_graph(self._shapes, sizes)
+            graph, binding, stretching, _ = self._build_graph(sizes)
             artifact = compile_graph(graph, self._options, len(stretching.declared))
         self.compilations += 1
         if not sizes:
@@ -115,7 +113,7 @@ class CompiledModel(Model):
             # Another thread may have compiled just this variant meanwhile.
             fresh = self._compile(sizes) if self._variants is tried else None
             if fresh is not None:
-                self._variants = [tried[0], fresh, *tried[1:_MAX_VARIANTS]]
+                self._variants = [tried[0], fresh, *tried[1:MAX_VARIANTS]]
         return self._run(inputs, originals) if fresh is None else _run_variant(fresh, inputs, originals)
 
 

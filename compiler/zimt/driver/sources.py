@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from zimt.driver.binding import Binding, Stretching
+from zimt.driver.binding import Binding, Stretching, Values
 from zimt.driver.files import model_path
 from zimt.errors import ZimtError
 from zimt.graph import Graph
@@ -22,7 +22,7 @@ Shapes: TypeAlias = Mapping[str, int | tuple[int, int]]
 
 class Reading(NamedTuple):
     shapes: list[Shape]  # of the caller's inputs, as declared
-    build: Callable[[], tuple[Graph, Binding]]
+    build: Callable[[Values], tuple[Graph, Binding]]
     data_files: frozenset[Path] = frozenset()
 
 
@@ -64,11 +64,11 @@ def open_source(source: Any, inputs: Sequence[str] | None) -> Source:
     return partial(_read_onnx, read_model(source))
 
 
-def build_graph(source: Source, shapes: Shapes, examples: Mapping[str, int]) -> Built:
+def build_graph(source: Source, shapes: Shapes, examples: Mapping[str, int], values: Values | None = None) -> Built:
     known = Constraints(examples)
     reading = source(known)
     _apply_shapes_option(known, reading.shapes, shapes)
-    graph, binding = reading.build()
+    graph, binding = reading.build(values or {})
     return Built(graph, binding, _stretching(reading.shapes, known), reading.data_files)
 
 
@@ -103,7 +103,7 @@ def _read_file(path: Path, known: Constraints) -> Reading:
         from zimt.frontends.text import read_graph
 
         text = read_graph(path, known)
-        return Reading(text.shapes, lambda: (text.build(), Binding()), frozenset(text.files[1:]))
+        return Reading(text.shapes, lambda values: (text.build(), Binding()), frozenset(text.files[1:]))
     from zimt.frontends.onnx import read_model
 
     return _read_onnx(read_model(path), known)
@@ -113,7 +113,7 @@ def _read_onnx(model: Any, known: Constraints) -> Reading:
     from zimt.frontends import onnx
 
     shapes = [tuple(known.declare(size) if isinstance(size, str) else size for size in x.shape) for x in model.inputs]
-    return Reading(shapes, lambda: (onnx.build_graph(model, known), Binding()), model.data_files)
+    return Reading(shapes, lambda values: (onnx.build_graph(model, known, values), Binding()), model.data_files)
 
 
 def _read_function(function: Callable[..., Any], inputs: Sequence[str], known: Constraints) -> Reading:
@@ -133,7 +133,7 @@ def _read_function(function: Callable[..., Any], inputs: Sequence[str], known: C
         described = ("dtype", "shape", "strides")
         return [[getattr(x, name, type(x)) for name in described] for x in gathered[len(types) :]]
 
-    def build() -> tuple[Graph, Binding]:
+    def build(values: Values) -> tuple[Graph, Binding]:
         traced = trace_types(function, types, known)
         gather_inputs = traced.gather_inputs
         expected = forms(gather_inputs(tuple(types), {}) or ())

@@ -3,12 +3,16 @@
 from collections.abc import Mapping, Sequence
 from typing import TypeAlias, TypeVar
 
+import numpy as np
+
 from zimt.errors import ShapeError, UnsupportedError
+from zimt.frontends.onnx.provenance import ask_for
 from zimt.graph import Value
 from zimt.ops.control import as_dim
 from zimt.ops.sources import constant_array, contents
 from zimt.ops.views import narrow, reshape
 from zimt.shapes import Dim
+from zimt.shapes.dtypes import Array
 
 Integers: TypeAlias = Value | Sequence[int]  # an input, or at older opsets an attribute
 T = TypeVar("T")
@@ -24,7 +28,7 @@ def known_dims(integers: Integers) -> list[Dim] | None:
 
 def length_of(vector: Value) -> int:
     if not isinstance(vector.type.size, int):
-        raise UnsupportedError(f"the length of {vector.type} decides a rank, so it must be fixed")
+        ask_for(vector.type.size, f"the length of {vector.type} decides a rank, so it must be fixed")
     return vector.type.size
 
 
@@ -40,13 +44,21 @@ def dims(integers: Integers, low: float = 0) -> list[Dim]:
 
 def fixed(integers: Integers | None, what: str) -> list[int]:
     """Integers that the graph's structure depends on. An argument that is left out has none."""
-    if integers is None or (isinstance(integers, Value) and integers.type.size == 0):
-        return []
-    known = known_dims(integers)
-    numbers = [dim for dim in known or () if isinstance(dim, int)]
-    if numbers != known:
-        raise UnsupportedError(f"the {what} must be constant, not computed at run time")
-    return numbers
+    if isinstance(integers, Value):
+        return list(map(int, fixed_array(integers, what).flat))
+    return list(integers or ())
+
+
+def fixed_array(x: Value, what: str) -> Array:
+    """A tensor that the graph's structure depends on. If it comes from small inputs, each value gets a variant."""
+    if x.type.size == 0:
+        return np.empty([size if isinstance(size, int) else 0 for size in x.shape], x.dtype)
+    array, known = constant_array(x), contents(x)
+    if array is not None:
+        return array
+    if known is None or not all(isinstance(dim, int) for dim in known.flat):
+        ask_for(x, f"the {what} must be constant")
+    return known.astype(x.dtype)
 
 
 def scalar(x: Value) -> Value:

@@ -7,25 +7,41 @@ from functools import partial
 from typing import Any
 
 import zimt.frontends.onnx.ops  # noqa: F401  (fills the table)
-from zimt.errors import ModelFileError, UnsupportedError
+from zimt.errors import InputError, ModelFileError, UnsupportedError
 from zimt.frontends.onnx.model import OnnxGraph, OnnxModel, OnnxNode, Unreadable
 from zimt.frontends.onnx.registry import CONVERTERS, converter_for, parameters_of
 from zimt.frontends.onnx.schemas import schema_for
 from zimt.graph import Builder, Graph, Origin, Value, user_op
 from zimt.ops.folding import fold
-from zimt.ops.sources import constant
+from zimt.ops.sources import MAX_CONTENTS, constant
 from zimt.shapes import Constraints, TensorType
+from zimt.shapes.dtypes import Array
 
 
-def build_graph(model: OnnxModel, constraints: Constraints) -> Graph:
-    """The graph shares the model's weights. Input sizes are whatever `constraints` declares for their names."""
+def build_graph(model: OnnxModel, constraints: Constraints, values: Mapping[str, Array] | None = None) -> Graph:
+    """The graph shares the model's weights. Input sizes are whatever `constraints` declares for their names.
+
+    An input that `values` names is still an input, but the nodes read that constant in its place.
+    """
     _refuse_unsupported(model.graph)
     with Builder(constraints, rewriter=fold) as builder:
         scope = _Scope(model.opset, {}, itertools.count())
         for name, dtype, sizes in model.inputs:
             shape = tuple(constraints.declare(size) if isinstance(size, str) else size for size in sizes)
-            scope.define(name, builder.input(TensorType(dtype, shape), name))
+            value = builder.input(TensorType(dtype, shape), name)
+            scope.define(name, _in_place_of(value, values[name]) if values and name in values else value)
         return builder.finish(scope.build(model.graph), model.graph.outputs)
+
+
+def _in_place_of(value: Value, array: Array) -> Value:
+    if array.size > MAX_CONTENTS:
+        raise InputError(f"{value.name} decides the model's structure, so it may have at most {MAX_CONTENTS} elements")
+    known = value.graph.constraints
+    for size, actual in zip(value.shape, array.shape, strict=True):
+        if not known.may_hold(size, "==", actual):
+            raise InputError(f"{value.name}: the shape is {list(array.shape)}, but this model takes {value.type}")
+        known.require(size, "==", actual, f"{value.name} has another length")
+    return constant(array)
 
 
 def _refuse_unsupported(graph: OnnxGraph) -> None:
