@@ -58,6 +58,10 @@ class CompiledModel(Model):
         choices = Choices.checked(name, target or own.target, cpu or own.cpu, arch, precision)
         export(partial(self._build_graph, {}), folder, choices)
 
+    def recipe(self) -> tuple["Built", Options]:
+        """The general variant's graph, built again, and the options that it is compiled with."""
+        return self._build_graph({}), self._options
+
     def state(self) -> State:
         self._follow_changes((None,) * len(self.inputs))
         return _CompiledState(self._variants[0], len(self.inputs))

@@ -61,7 +61,7 @@ def open_source(source: Any, inputs: Sequence[str] | None) -> Source:
         raise ZimtError(f"compile takes a path, an onnx.ModelProto or a function, not {type(source).__name__}")
     from zimt.frontends.onnx import read_model
 
-    return partial(_read_onnx, read_model(source))
+    return partial(read_onnx, read_model(source))
 
 
 def build_graph(source: Source, shapes: Shapes, examples: Mapping[str, int], values: Values | None = None) -> Built:
@@ -106,14 +106,16 @@ def _read_file(path: Path, known: Constraints) -> Reading:
         return Reading(text.shapes, lambda values: (text.build(), Binding()), frozenset(text.files[1:]))
     from zimt.frontends.onnx import read_model
 
-    return _read_onnx(read_model(path), known)
+    return read_onnx(read_model(path), known)
 
 
-def _read_onnx(model: Any, known: Constraints) -> Reading:
+def read_onnx(model: Any, known: Constraints, every_value: bool = False) -> Reading:
     from zimt.frontends import onnx
 
     shapes = [tuple(known.declare(size) if isinstance(size, str) else size for size in x.shape) for x in model.inputs]
-    return Reading(shapes, lambda values: (onnx.build_graph(model, known, values), Binding()), model.data_files)
+    return Reading(
+        shapes, lambda values: (onnx.build_graph(model, known, values, every_value), Binding()), model.data_files
+    )
 
 
 def _read_function(function: Callable[..., Any], inputs: Sequence[str], known: Constraints) -> Reading:

@@ -18,10 +18,13 @@ from zimt.shapes import Constraints, TensorType
 from zimt.shapes.dtypes import Array
 
 
-def build_graph(model: OnnxModel, constraints: Constraints, values: Mapping[str, Array] | None = None) -> Graph:
+def build_graph(
+    model: OnnxModel, constraints: Constraints, values: Mapping[str, Array] | None = None, every_value: bool = False
+) -> Graph:
     """The graph shares the model's weights. Input sizes are whatever `constraints` declares for their names.
 
     An input that `values` names is still an input, but the nodes read that constant in its place.
+    With `every_value`, the outputs are all the tensors that the model's main graph names.
     """
     _refuse_unsupported(model.graph)
     with Builder(constraints, rewriter=fold) as builder:
@@ -30,7 +33,11 @@ def build_graph(model: OnnxModel, constraints: Constraints, values: Mapping[str,
             shape = tuple(constraints.declare(size) if isinstance(size, str) else size for size in sizes)
             value = builder.input(TensorType(dtype, shape), name)
             scope.define(name, _in_place_of(value, values[name]) if values and name in values else value)
-        return builder.finish(scope.build(model.graph), model.graph.outputs)
+        outputs = scope.build(model.graph)
+        if every_value:
+            named = {name: value for name, value in scope.values.items() if isinstance(value, Value)}
+            return builder.finish(list(named.values()), list(named))
+        return builder.finish(outputs, model.graph.outputs)
 
 
 def _in_place_of(value: Value, array: Array) -> Value:
