@@ -91,7 +91,7 @@ class _Attention(AttentionParts):
         end = keys.stop.parts(self.key_block) * self.key_block
         with b.loop(start, start + end, self.key_block) as first:
             block = keys.part((first < end).select(first, first - end), self.key_block)
-            with b.when(~skipping.has_no_weight(block, self.peaks)) if skipping else nullcontext():
+            with b.when(skipping.may_weigh(block, self.peaks)) if skipping else nullcontext():
                 self._add_block(scope, block, queries, is_first=first.eq(start))
         with b.loop(0, queries.length, self.lanes) as lane:
             total = b.load(self.totals + lane, self.lanes)

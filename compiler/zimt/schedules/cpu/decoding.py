@@ -28,7 +28,7 @@ from zimt.shapes.dim import slope
 
 _TASK_QUERIES = 16
 _TASK_ELEMENTS = 1 << 15  # of keys and values: a few microseconds
-_KEY_BLOCK = 32  # it stays in the first-level cache while the queries take turns
+_KEY_BLOCK = 64  # it stays in the first-level cache while the queries take turns
 _KEYS_AHEAD = 32
 
 

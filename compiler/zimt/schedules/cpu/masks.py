@@ -6,12 +6,11 @@ If even that lies so far below a row's peak that its exponential is 0, the block
 masked row has a low peak too, so it skips nothing and keeps its source's answer.
 """
 
-from collections.abc import Callable
-from functools import partial, reduce
+from collections.abc import Callable, Sequence
+from functools import reduce
 
 import numpy as np
 
-from zimt.kernel import elementwise
 from zimt.kernel.builder import Cell
 from zimt.kernel.expr import Axis, Expr, Form, walk
 from zimt.kernel.ir import Type, Val
@@ -26,8 +25,6 @@ _MONOTONE = {"div": (0,), "select": (1, 2)} | dict.fromkeys(
     ("add", "sub", "mul", "fma", "neg", "max", "min", "tanh", "cast"), (0, 1, 2)
 )
 _ROUNDING_ALLOWANCE = 2
-
-_larger = partial(elementwise.apply, "max")  # NaN wins, and then nothing is skipped
 
 
 def _contains(expr: Expr, form: Form) -> bool:
@@ -62,68 +59,73 @@ class Skipping:
 
     def __init__(self, attention: AttentionParts, scope: Scope, queries: Range) -> None:
         self.attention, self.scope, self.b, self.queries = attention, scope, scope.b, queries
-        self.zero = self.b.constant(0, Type(attention.dtype))
+        self.zero, self.lanes = self.b.constant(0, Type(attention.dtype)), self.b.target.lanes(attention.dtype)
 
     def best_start(self, keys: Range, block_size: Val) -> Val:
         """The last of the blocks that the first query sees best. After it, each row has a peak to judge others by."""
-        start, best = Cell(keys.start), Cell(self.b.constant(-np.inf, self.zero.type))
-        with self.b.loop(*keys, block_size, [start, best]) as first:
-            score = self._highest_score(self.queries.start, keys.part(first, block_size), self.zero)
+        b, attention = self.b, self.attention
+        start, best = Cell(keys.start), Cell(b.constant(-np.inf, self.zero.type))
+        with b.loop(*keys, block_size, [start, best]) as first:
+            peak = Cell(b.constant(-np.inf, Type(attention.dtype, self.lanes)))
+            row, block = self.scope.at({attention.query: self.queries.start}), keys.part(first, block_size)
+            self._fold(peak, Val.at_least, row, attention.key, block, lambda at: self._score(at, self.zero))
+            score = b.reduce_lanes(peak.value, Val.at_least)
             start.value, best.value = (score >= best.value).select(first, start.value), best.value.at_least(score)
         return start.value
 
-    def has_no_weight(self, block: Range, peaks: Val) -> Val:
-        """`peaks` points to each query's highest score so far."""
-        b, attention = self.b, self.attention
-        vanishing = float(np.log(np.finfo(attention.dtype).smallest_subnormal)) - 2
-
-        def vanishes(query: Val, *products: Val) -> Val:
-            return (
-                self._highest_score(query, block, *products) - b.load(peaks + (query - self.queries.start)) < vanishing
-            )
-
-        verdict = Cell(vanishes(self.queries.stop - 1, self.zero))  # which settles most blocks that have weight
-        with b.when(verdict.value, [verdict]):
+    def may_weigh(self, block: Range, peaks: Val) -> Val:
+        """`peaks` points to each query's highest score so far. A NaN anywhere counts as weight."""
+        attention, last = self.attention, Range(self.queries.stop - 1, self.queries.stop)
+        verdict = Cell(self._reaches(last, block, peaks, [self.zero]))  # which settles most blocks that have weight
+        with self.b.when(~verdict.value, [verdict]):
             bound = self._largest(attention.queries, attention.query, self.queries)
             bound *= self._largest(attention.keys, attention.key, block)
             bound *= (self.scope.dim(attention.depth.extent) * _ROUNDING_ALLOWANCE).to(attention.dtype)
-            with b.loop(*self.queries, carry=[verdict]) as query:
-                verdict.value &= vanishes(query, bound, -bound)
+            verdict.value = self._reaches(self.queries, block, peaks, [bound, -bound])
         return verdict.value
 
-    def _highest_score(self, query: Val, block: Range, *products: Val) -> Val:
-        attention = self.attention
+    def _score(self, scope: Scope, product: Val) -> Val:
+        scope.hoist([self.attention.score])  # so that the mask is loaded once for all products
+        scope = scope.at({})
+        scope.known[self.attention.product] = product
+        return scope.value(self.attention.score)
 
-        def score(at: Scope, product: Val) -> Val:
-            at = at.at({})
-            at.known[attention.product] = product
-            return at.value(attention.score)
+    def _reaches(self, queries: Range, block: Range, peaks: Val, products: Sequence[Val]) -> Val:
+        """Whether any score, with any of the products, is near enough to its row's peak to have an exponential."""
+        b, attention = self.b, self.attention
+        vanishing = float(np.log(np.finfo(attention.dtype).smallest_subnormal)) - 2
+        found = Cell(b.constant(False, Type(dtypes.boolean, self.lanes)))
+        with b.loop(*queries, carry=[found]) as query:
+            peak = b.load(peaks + (query - self.queries.start))
 
-        def highest(at: Scope) -> Val:
-            return reduce(_larger, [self.b.splat(score(at, product), at.lanes) for product in products])
+            def is_near(at: Scope) -> Val:
+                return ~reduce(Val.__and__, [self._score(at, product) - peak < vanishing for product in products])
 
-        peak = self._lowest_vector()
-        self._raise(peak, self.scope.at({attention.query: query}), attention.key, block, highest)
-        return self.b.reduce_lanes(peak.value, _larger)
+            self._fold(found, Val.__or__, self.scope.at({attention.query: query}), attention.key, block, is_near)
+        return found.value.any()
 
     def _largest(self, operand: Expr, rows: Axis, block: Range) -> Val:
-        """Of the magnitudes in some rows of the queries or the keys."""
-        depth, peak = self.attention.depth, self._lowest_vector()
+        """Of the magnitudes in some rows of the queries or the keys. Their bits are compared, so NaN wins."""
+        b, depth, bits = self.b, self.attention.depth, np.dtype(f"i{operand.dtype.itemsize}")
+        peak = Cell(b.constant(0, Type(bits, self.lanes)))
         nest = [(rows, block), (depth, span(self.scope, depth.extent))]
         (outer, down), (inner, across) = nest[::-1] if is_transposed(operand, rows, depth) else nest
-        with self.b.loop(*down, carry=[peak]) as position:
-            self._raise(
-                peak, self.scope.at({outer: position}), inner, across, lambda at: at.value(operand).unary("abs")
-            )
-        return self.b.reduce_lanes(peak.value, _larger).at_least(0)
+        with b.loop(*down, carry=[peak]) as position:
+            line = self.scope.at({outer: position})
+            self._fold(peak, Val.at_least, line, inner, across, lambda at: at.value(operand).unary("abs").bitcast(bits))
+        return b.reduce_lanes(peak.value, Val.at_least).bitcast(operand.dtype)
 
-    def _lowest_vector(self) -> Cell:
-        dtype = self.attention.dtype
-        return Cell(self.b.constant(-np.inf, Type(dtype, self.b.target.lanes(dtype))))
-
-    def _raise(self, peak: Cell, scope: Scope, axis: Axis, within: Range, element: Callable[[Scope], Val]) -> None:
+    def _fold(
+        self,
+        total: Cell,
+        combine: Callable[[Val, Val], Val],
+        scope: Scope,
+        axis: Axis,
+        within: Range,
+        element: Callable[[Scope], Val],
+    ) -> None:
         def body(at: Scope) -> None:
-            higher = _larger(peak.value, self.b.splat(element(at), at.lanes))
-            peak.value = higher if at.mask is None else at.mask.select(higher, peak.value)
+            combined = combine(total.value, self.b.splat(element(at), self.lanes))
+            total.value = combined if at.mask is None else at.mask.select(combined, total.value)
 
-        any_vectors(scope, axis, within, peak.value.lanes, body, [peak])
+        any_vectors(scope, axis, within, self.lanes, body, [total])
