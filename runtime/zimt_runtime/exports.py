@@ -10,7 +10,7 @@ from zimt_runtime.executable import Code, Executable, require_threads
 from zimt_runtime.library import SharedLibrary
 from zimt_runtime.manifest import MANIFEST, Manifest, current_file, locked
 from zimt_runtime.model import Model
-from zimt_runtime.native import ffi, lib
+from zimt_runtime.native import ffi, lib, owned
 from zimt_runtime.nvidia import open_library
 from zimt_runtime.signature import Signature
 
@@ -57,6 +57,6 @@ def _open(folder: Path, manifest: Manifest) -> Code:
             raise DeviceError(reason)
         raise ExportError(f"{folder if fault.status == lib.ZIMT_WRONG_CPU else weights}: {reason}")
     close = function("close", "void", "void *")
-    owner = ffi.gc(model[0], lambda opened, library=library: close(opened))
+    owner = owned(model[0], close, library)
     program = function("program", "zimt_program *", "void *")(owner)
     return Code(program.entry, program.weights, owner, program.device)

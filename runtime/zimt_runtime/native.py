@@ -1,5 +1,7 @@
 """The runtime's C half."""
 
+import weakref
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -14,6 +16,13 @@ def default_context(threads: int | None) -> Any:
     context = ffi.new("zimt_context *")
     lib.zimt_context_init(context, threads or 0)
     return context
+
+
+def owned(handle: Any, close: Callable[[Any], None], *needed: object) -> Any:
+    """The handle, closed once it is unused. With `ffi.gc`, a garbage cycle could lose what closing needs first."""
+    owner = ffi.cast(ffi.typeof(handle), handle)
+    weakref.finalize(owner, lambda _: close(handle), needed).atexit = False
+    return owner
 
 
 def text_at(address: int) -> str:

@@ -13,7 +13,7 @@ from zimt_runtime.errors import InputError, ZimtError
 from zimt_runtime.executable import Executable, Inputs, Outputs
 from zimt_runtime.inputs import conform
 from zimt_runtime.model import Model, in_order
-from zimt_runtime.native import ffi, lib
+from zimt_runtime.native import ffi, lib, owned
 from zimt_runtime.signature import Array, dtype_code
 
 
@@ -112,4 +112,4 @@ def _open(whole: Executable) -> Any:
     table = ffi.new("zimt_tie[]", [(*tie[:3], sources) for tie, sources in zip(ties, sizes, strict=True)])
     opened = ffi.new("zimt_state **")
     whole.checked(lib.zimt_state_open, opened, whole.program, whole.context, table, len(ties))
-    return ffi.gc(opened[0], lambda handle, kept=(whole, table, sizes): lib.zimt_state_close(handle))
+    return owned(opened[0], lib.zimt_state_close, whole, table, sizes)

@@ -142,7 +142,11 @@ def test_a_model_without_a_cache_has_no_state():
 
 def test_an_export_has_states_in_python_and_in_c(model, tmp_path):
     model.export(tmp_path)
-    follow(zimt_runtime.load(tmp_path).state(), empty(2), [3, 1, 9])
+    cycle = [zimt_runtime.load(tmp_path).state()]
+    follow(cycle[0], empty(2), [3, 1, 9])
+    cycle.append(cycle)
+    del cycle
+    gc.collect()  # must close the state, the model and the library in that order
     (tmp_path / "steps.c").write_text("""
         #include <stdio.h>
         #include "model.h"
