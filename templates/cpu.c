@@ -45,7 +45,13 @@ int64_t zimt_cpu_has(const char *feature) {
 }
 
 #else
+#include <sys/auxv.h>
 
-int64_t zimt_cpu_has(const char *feature) { return !strcmp(feature, "neon"); /* which every 64-bit Arm CPU has */ }
+enum { DOT_PRODUCTS = 1 << 20 };
+
+int64_t zimt_cpu_has(const char *feature) {
+    if (!strcmp(feature, "dotprod")) return (getauxval(AT_HWCAP) & DOT_PRODUCTS) != 0;
+    return !strcmp(feature, "neon"); /* which every 64-bit Arm CPU has */
+}
 
 #endif

@@ -8,7 +8,7 @@ import pytest
 import zimt
 from zimt.driver.arrays import run_on_arrays
 from zimt.driver.options import Options
-from zimt.driver.pipeline import build, partition
+from zimt.driver.pipeline import build, partition_for
 from zimt.frontends.numpy import trace_call, trace_types
 from zimt.graph import verify
 from zimt.kernel.target import cpu_target, runs_here
@@ -34,7 +34,7 @@ on_each_machine = pytest.mark.parametrize("options", MACHINES.values(), ids=MACH
 
 def compile_graph(graph, options=MACHINES["native"]):
     verify(graph)
-    executable = build(partition(graph, on_gpu=options.target == "cuda"), options).load(options)
+    executable = build(partition_for(graph, options), options).load(options)
     return lambda *inputs: run_on_arrays(executable, inputs)
 
 

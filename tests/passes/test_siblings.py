@@ -38,7 +38,12 @@ CASES = {
     "a run-time weight": (PLAIN + "q = MatMul(x, given) b = Transpose(q)", [3, 5]),
     "a weight for each batch": (PLAIN + "q = MatMul(x, stacked) b = Transpose(q)", [3, 5]),
     "a bias for each batch": (BIASED + "q = MatMul(x, w5) t = Add(q, per_batch) b = Transpose(t)", [3, 5]),
-    "one number as the bias": (BIASED + "q = MatMul(x, w5) t = Add(q, number) b = Transpose(t)", [3, 5]),
+    "one number as the bias": (BIASED + "q = MatMul(x, w5) t = Add(q, number) b = Transpose(t)", [8]),
+    "like epilogues": (
+        "p = MatMul(x, w3) s = Mul(p, b3) r = Relu(s) a = Transpose(r) "
+        "q = MatMul(x, w5) t = Mul(number, q) u = Relu(t) b = Transpose(u)",
+        [8],
+    ),
     "read before the bias": (
         BIASED + "q = MatMul(x, w5) t = Add(q, b5) u = Transpose(t) v = Transpose(q) b = Mul(u, v)",
         [3, 5],

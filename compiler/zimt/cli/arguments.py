@@ -30,13 +30,13 @@ def make_parser() -> ArgumentParser:
 
     bench = command("bench", "Time a model, alone or against other engines.")
     _add_model(bench)
+    _add_precision(bench, "bf16", "f16")
     add_rounds(bench)
     bench.add_argument("--against", type=names_among(PEERS), default=(), metavar="PEER,...", help=", ".join(PEERS))
     bench.add_argument(
         "--tolerance",
         type=float,
-        default=1e-4,
-        help="how far the engines' results may differ, as a relative norm (default: %(default)s)",
+        help="how far the engines' results may differ, as a relative norm (default: 1e-4, or 5e-2 with --precision)",
     )
     return parser
 
@@ -46,9 +46,8 @@ def _add_export(parser: ArgumentParser) -> None:
     parser.add_argument("-o", "--output", type=Path, required=True, metavar="DIR", help="the folder to write")
     _add_target(parser)
     parser.add_argument("--arch", metavar="sm_NN,...", help="for cuda (default: this machine's GPU, or else sm_90)")
-    parser.add_argument(
-        "--cpu", default="native", metavar="NAME,...", help="native, aarch64, or any of x86-64-v2, x86-64-v3, x86-64-v4"
-    )
+    cpus = "native, any of x86-64-v2, x86-64-v3, x86-64-v4, or any of aarch64, aarch64-dotprod"
+    parser.add_argument("--cpu", default="native", metavar="NAME,...", help=cpus)
     parser.add_argument(
         "--shape",
         type=_by_dim(_size_or_bounds),
@@ -62,7 +61,11 @@ def _add_export(parser: ArgumentParser) -> None:
 
 def _add_target(parser: ArgumentParser) -> None:
     parser.add_argument("--target", choices=_TARGETS, default="cpu", help="the back end (default: %(default)s)")
-    parser.add_argument("--precision", choices=["tf32"], help="let float32 products on a GPU round their operands")
+    _add_precision(parser, "bf16", "f16", "tf32")
+
+
+def _add_precision(parser: ArgumentParser, *choices: str) -> None:
+    parser.add_argument("--precision", choices=choices, help="let float32 products round their operands to this")
 
 
 def _add_model(parser: ArgumentParser) -> None:

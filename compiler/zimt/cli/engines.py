@@ -1,4 +1,4 @@
-"""The engines that run ONNX models, each with its best settings for float32 latency."""
+"""The engines that run ONNX models, each with its best settings for latency."""
 
 import sys
 from collections.abc import Callable, Iterable, Mapping
@@ -28,22 +28,22 @@ def local_path(model: str) -> str:
     return str(model_path(model))
 
 
-def model_calls(path: str, threads: int, feed: Feed, engine: str) -> list[Call]:
+def model_calls(path: str, threads: int, feed: Feed, engine: str, precision: str | None = None) -> list[Call]:
     """zimt has one compilation for all sizes. A peer also gets to specialise on these, and races with the faster."""
     feed = {name: np.copy(array) for name, array in feed.items()}  # out of the message, into NumPy's own memory
-    runs = [LOADERS[engine](path, threads)]
+    runs = [LOADERS[engine](path, threads, precision)]
     if engine in _PEERS:
-        runs.append(_PEERS[engine](path, threads, feed))
+        runs.append(_PEERS[engine](path, threads, precision, feed))
     return [partial(run, feed) for run in runs]
 
 
 @cache
-def compiled(path: str, threads: int) -> Model:
-    return zimt.compile(path, threads=threads)
+def compiled(path: str, threads: int, precision: str | None) -> Model:
+    return zimt.compile(path, threads=threads, precision=precision)
 
 
-def _load_zimt(path: str, threads: int) -> Run:
-    model = compiled(path, threads)
+def _load_zimt(path: str, threads: int, precision: str | None = None) -> Run:
+    model = compiled(path, threads, precision)
     return lambda feed: list(model.run(feed).values())
 
 
@@ -59,7 +59,8 @@ def onnxruntime_session(model: str | bytes, threads: int, sizes: Mapping[str, in
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
 
-def _load_onnxruntime(path: str, threads: int, fixed: Feed | None = None) -> Run:
+def _load_onnxruntime(path: str, threads: int, precision: str | None = None, fixed: Feed | None = None) -> Run:
+    """It has no setting for the precision."""
     session = onnxruntime_session(path, threads, {})
     if fixed is not None:
         axes = [axis for port in session.get_inputs() for axis in zip(port.shape, fixed[port.name].shape, strict=False)]
@@ -67,7 +68,7 @@ def _load_onnxruntime(path: str, threads: int, fixed: Feed | None = None) -> Run
     return partial(session.run, [port.name for port in session.get_outputs()])
 
 
-def _load_openvino(path: str, threads: int, fixed: Feed | None = None) -> Run:
+def _load_openvino(path: str, threads: int, precision: str | None = None, fixed: Feed | None = None) -> Run:
     # Importing OpenVINO sends a usage event, unless this module cannot be imported.
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
     import openvino
@@ -76,10 +77,11 @@ def _load_openvino(path: str, threads: int, fixed: Feed | None = None) -> Run:
     model = core.read_model(path)
     if fixed is not None:
         model.reshape({name: openvino.PartialShape(list(array.shape)) for name, array in fixed.items()})
-    settings = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": threads}
+    hint = precision or "f32"
+    settings = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_PRECISION_HINT": hint, "INFERENCE_NUM_THREADS": threads}
     request = core.compile_model(model, "CPU", settings).create_infer_request()
     return lambda feed: request.infer(feed, share_inputs=True).to_tuple()
 
 
 _PEERS = {"onnxruntime": _load_onnxruntime, "openvino": _load_openvino}
-LOADERS: dict[str, Callable[[str, int], Run]] = {"zimt": _load_zimt, **_PEERS}
+LOADERS: dict[str, Callable[..., Run]] = {"zimt": _load_zimt, **_PEERS}

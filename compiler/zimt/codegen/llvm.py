@@ -207,6 +207,26 @@ class _FunctionPrinter:
         name = f"vpermi2var.{'ps' if single else 'pd'}" if high else f"permvar.{'sf' if single else 'df'}"
         return self.intrinsic(f"x86.avx512.{name}.512", _type(type), low, self.argument(index), *high)
 
+    def words_as(self, element: str, count: int, *vectors: Val) -> list[tuple[str, str]]:
+        type = _vector(element, count * vectors[0].lanes)
+        return [(type, self.temporary(f"bitcast {self.typed(vector)} to {type}")) for vector in vectors]
+
+    def print_dot_u8(self, op: Op, a: Val, b: Val, total: Val) -> str:
+        name = f"x86.avx512.vpdpbusd.{32 * total.lanes}"
+        return self.intrinsic(name, _type(total.type), *map(self.argument, (total, a, b)))
+
+    def print_dot_i8(self, op: Op, a: Val, b: Val, total: Val) -> str:
+        name = "aarch64.neon.sdot.v4i32.v16i8"
+        return self.intrinsic(name, _type(total.type), self.argument(total), *self.words_as("i8", 4, b, a))
+
+    def print_dot_bf16(self, op: Op, a: Val, b: Val, total: Val) -> str:
+        name = "x86.avx512bf16.dpbf16ps.512"
+        return self.intrinsic(name, _type(total.type), self.argument(total), *self.words_as("bfloat", 2, a, b))
+
+    def print_dot_i16(self, op: Op, a: Val, b: Val) -> str:
+        name = {4: "sse2.pmadd.wd", 8: "avx2.pmadd.wd", 16: "avx512.pmaddw.d.512"}[a.lanes]
+        return self.intrinsic(f"x86.{name}", _type(a.type), *self.words_as("i16", 2, a, b))
+
     # Lanes
 
     def print_splat(self, op: Op, x: Val) -> str:

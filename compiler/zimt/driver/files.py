@@ -62,12 +62,12 @@ class ModelFile:
 
     def _build(self, options: Options, shapes: "Shapes", examples: Mapping[str, int], values: Values) -> Artifact:
         from zimt.codegen.linker import unmap_compiler_pages
-        from zimt.driver.pipeline import build, partition
+        from zimt.driver.pipeline import build, partition_for
 
         built = self.build_graph(shapes, examples, values)
         names = [os.path.relpath(file.absolute(), self._absolute.parent) for file in built.data_files]
         notes: dict[str, Any] = {"stretching": built.stretching, "data": self._as_first_read(names)}
-        program = partition(built.graph, options.target == "cuda", len(built.graph.inputs))
+        program = partition_for(built.graph, options, len(built.graph.inputs))
         del built
         if program.weight_bytes < _LARGE_WEIGHT_BYTES:
             return replace(build(program, options), notes=notes)

@@ -54,7 +54,7 @@ class CompiledModel(Model):
         from zimt.driver.exporting import Choices, export
 
         own = self._options
-        precision = own.precision if target in (None, own.target) else None
+        precision = None if own.precision == "tf32" and target not in (None, "cuda") else own.precision
         choices = Choices.checked(name, target or own.target, cpu or own.cpu, arch, precision)
         export(partial(self._build_graph, {}), folder, choices)
 

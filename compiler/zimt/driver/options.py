@@ -5,11 +5,13 @@ from dataclasses import dataclass
 
 from zimt.errors import ZimtError
 from zimt.kernel.target import Target, cpu_target, gpu_target, runs_here
+from zimt.shapes.dtypes import DType, bf16, f16
 from zimt_runtime.errors import DeviceError
 from zimt_runtime.executable import require_threads
 from zimt_runtime.nvidia import gpu_architecture
 
 TARGETS = ("cpu", "c", "cuda")
+HALF_PRECISIONS: dict[str | None, DType] = {"bf16": bf16, "f16": f16}
 _USUAL_GPU = "sm_90"
 
 
@@ -19,8 +21,8 @@ def require_target(target: str) -> None:
 
 
 def require_precision(precision: str | None, target: str) -> None:
-    if precision is not None and (precision, target) != ("tf32", "cuda"):
-        raise ZimtError(f"precision is {precision!r}, but the only one to ask for is 'tf32', with the cuda target")
+    if precision not in (None, *HALF_PRECISIONS) and (precision, target) != ("tf32", "cuda"):
+        raise ZimtError(f"precision is {precision!r}, but takes 'bf16' or 'f16', or 'tf32' with the cuda target")
 
 
 def local_gpu() -> Target:

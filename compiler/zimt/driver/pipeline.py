@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING
 
 from zimt.driver import cache
 from zimt.driver.artifact import ENTRY, Artifact, KernelSummary
-from zimt.driver.options import Options
+from zimt.driver.options import HALF_PRECISIONS, Options
 from zimt.driver.weights import Weights
 from zimt.graph import Graph
 from zimt.graph.printer import dump_graph
 from zimt.kernel.expr import Buffer
 from zimt.kernel.ir import Module
 from zimt.kernel.program import Bucket, Program
-from zimt.kernel.target import Target
+from zimt.kernel.target import Target, cpu_target
 from zimt.passes.attention import recognize_attention
 from zimt.passes.convolutions import optimize_convolutions
 from zimt.passes.fuse import fuse, order_to_follow
@@ -22,6 +22,7 @@ from zimt.passes.loops import order_loops
 from zimt.passes.memory import plan_memory
 from zimt.passes.narrowing import narrow_weights
 from zimt.passes.packing import pack_weights
+from zimt.passes.precision import mixed_precision, sign_bytes
 from zimt.passes.sharing import share_equal_kernels
 from zimt.passes.siblings import merge_sibling_layers
 from zimt.passes.simplify import simplify
@@ -31,18 +32,13 @@ from zimt.schedules.cpu import SCHEDULES as CPU_SCHEDULES
 from zimt.schedules.cpu.tiles import panel_width
 from zimt.schedules.entry import Backend, Tables, lower
 from zimt.shapes import Constraints
+from zimt.shapes.dtypes import DType
 from zimt_runtime.signature import Port, Signature
 
 if TYPE_CHECKING:
     from zimt.schedules.gpu.host import Gpu
 
-GRAPH_PASSES: tuple[Callable[[Graph, Constraints], Graph], ...] = (
-    simplify,
-    optimize_convolutions,
-    recognize_attention,  # after simplify, so that only one spelling is left
-    merge_sibling_layers,
-    unroll_tiny_axes,  # after attention, which looks for the reductions of its softmax
-)
+GraphPass = Callable[[Graph, Constraints], Graph]
 
 
 @dataclass(frozen=True)
@@ -54,26 +50,46 @@ class Lowered:
     gpu: "Gpu | None"
 
 
-def _optimize(graph: Graph, known: Constraints, on_gpu: bool) -> Graph:
-    if not on_gpu:
-        graph = spell_out_integer_products(graph, known)
-    for graph_pass in GRAPH_PASSES:
+def graph_passes(cpu: Target | None, half: DType | None) -> list[GraphPass]:
+    """Without a CPU, they are for a GPU."""
+    passes: tuple[GraphPass | None, ...] = (
+        spell_out_integer_products if cpu else None,
+        simplify,
+        partial(optimize_convolutions, winograd=half is None),  # which would magnify the rounding of halves
+        recognize_attention,  # after simplify, so that only one spelling is left
+        merge_sibling_layers,
+        unroll_tiny_axes,  # after attention, which looks for the reductions of its softmax
+        None if half is None else mixed_precision(half, cpu),  # late: the others know only plain products
+        sign_bytes if cpu and not cpu.x86 else None,
+    )
+    return list(filter(None, passes))
+
+
+def _optimize(graph: Graph, known: Constraints, passes: list[GraphPass]) -> Graph:
+    for graph_pass in passes:
         graph = graph_pass(graph, known)
     return graph
 
 
-def partition(graph: Graph, on_gpu: bool = False, own_inputs: int = 0) -> Program:
-    """A state may keep any of the first `own_inputs`."""
+def partition(
+    graph: Graph, on_gpu: bool = False, own_inputs: int = 0, precision: str | None = None, cpu: Target | None = None
+) -> Program:
+    """A state may keep any of the first `own_inputs`. `cpu` is the best that will run it, and by default this one."""
     order = order_to_follow(graph)
-    optimized = _optimize(graph, graph.constraints, on_gpu)
+    passes = graph_passes(None if on_gpu else cpu or cpu_target(), HALF_PRECISIONS.get(precision))
+    optimized = _optimize(graph, graph.constraints, passes)
     ties = [] if order else find_ties(optimized, own_inputs)
     program = fuse(optimized, order, on_gpu, ties)
     if not on_gpu and not ties and (sizes := narrow_rows(graph)):
         known = graph.constraints.copy()
         for (position, axis), size in sizes.items():
             known.require(graph.inputs[position].shape[axis], "==", size, "the rows have another length")
-        program.bucket = Bucket(sizes, fuse(_optimize(graph, known, on_gpu), order))
+        program.bucket = Bucket(sizes, fuse(_optimize(graph, known, passes), order))
     return program
+
+
+def partition_for(graph: Graph, options: Options, own_inputs: int = 0) -> Program:
+    return partition(graph, options.target == "cuda", own_inputs, options.precision, options.machine)
 
 
 def plan(program: Program, target: Target) -> Program:
@@ -81,7 +97,7 @@ def plan(program: Program, target: Target) -> Program:
     program_passes: tuple[Callable[[Program], Program], ...] = (
         order_loops,
         # Once rows and columns are told apart.
-        narrow_weights if on_gpu else partial(pack_weights, panel_width=partial(panel_width, target)),
+        narrow_weights if on_gpu else partial(pack_weights, target=target, panel_width=panel_width),
         share_equal_kernels,  # before lowering: repeated layers are lowered once
         plan_memory,
     )
@@ -142,7 +158,7 @@ def compile_graph(graph: Graph, options: Options, own_inputs: int = 0) -> Artifa
     key = cache.key_for(options, [text, own_inputs], constants.values())
     artifact = cache.find(key)
     if artifact is None:
-        cache.store(key, artifact := build(partition(graph, options.target == "cuda", own_inputs), options))
+        cache.store(key, artifact := build(partition_for(graph, options, own_inputs), options))
     return artifact
 
 

@@ -10,6 +10,8 @@ Pure ops
     from_half to_half            float16 bits and float32, on targets that convert them
     scale lookup                 x * 2**floor(n), and table[index % len(table)]; on whole AVX-512 registers
     mantissa exponent            in [1, 2) or NaN below 0, and floor(log2(abs(x))); on whole AVX-512 registers
+    dot_u8 dot_i8 dot_bf16       c + the dot product of the numbers in each word of a and b; b's bytes are signed
+    dot_i16                      the same without c. These four take whole registers, on targets that have them
     offset address_bits          pointer + elements, and a pointer as an integer
 Memory
     load store gather scatter    with an optional mask; masked-off lanes touch nothing and load as 0
@@ -40,7 +42,7 @@ PURE_OPCODES = frozenset(
     {"add", "sub", "mul", "div", "rem", "neg", "and", "or", "xor", "shl", "shr", "eq", "ne", "lt", "le", "select"}
     | {"abs", "sqrt", "fma", "floor", "ceil", "trunc", "round", "convert", "bitcast", "splat", "shuffle", "extract"}
     | {"mask_bits", "bits_mask", "from_half", "to_half", "scale", "lookup", "mantissa", "exponent"}
-    | {"offset", "address_bits"}
+    | {"dot_u8", "dot_i8", "dot_bf16", "dot_i16", "offset", "address_bits"}
 )
 
 

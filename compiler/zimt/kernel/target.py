@@ -55,6 +55,7 @@ _FAMILIES = {
         Target("x86-64-v4", "x86_64", _AVX512, vector_bytes=64, registers=32),
         Target("x86-64-v3", "x86_64", _AVX2, vector_bytes=32, registers=16),
         Target("x86-64-v2", "x86_64", _SSE4, vector_bytes=16, registers=16),
+        Target("aarch64-dotprod", "aarch64", ("neon", "dotprod"), vector_bytes=16, registers=32),
         Target("aarch64", "aarch64", ("neon",), vector_bytes=16, registers=32),
     )
 }

@@ -90,11 +90,15 @@ def _convolve(image: Value, weight: Value, slides: Sequence[Slide]) -> Value:
 
 
 def _times_windows(image: Value, weight: Value, slides: Sequence[Slide]) -> Value:
-    """Any axes of the weight before its taps match the image's first."""
+    return matmul(*as_matrices(windows(image, slides), weight, slides))
+
+
+def as_matrices(patches: Value, weight: Value, slides: Sequence[Slide]) -> tuple[Value, Value]:
+    """Windows, and a weight of [*taps, inputs, outputs]. Any axes before its taps match the image's first."""
     first_tap = -2 - len(slides)
-    depth, patches = product(weight.shape[first_tap:-1]), windows(image, slides)
+    depth = product(weight.shape[first_tap:-1])
     matrix = reshape(weight, [*weight.shape[:first_tap], *[1] * len(slides), depth, weight.shape[-1]])
-    return matmul(reshape(patches, [*patches.shape[: first_tap + 1], depth]), matrix)
+    return reshape(patches, [*patches.shape[: first_tap + 1], depth]), matrix
 
 
 def _by_phase(image: Value, weight: Value, slides: Sequence[Slide]) -> Value:

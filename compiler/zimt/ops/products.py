@@ -10,6 +10,12 @@ from zimt.ops.views import broadcast_shapes, broadcast_to, expand_dims, squeeze
 from zimt.shapes import TensorType, dtypes
 from zimt.shapes.dtypes import Array
 
+_WIDENED = {
+    (dtypes.u8, dtypes.i8): dtypes.i32,
+    (dtypes.i8, dtypes.i8): dtypes.i32,
+    (dtypes.bf16, dtypes.bf16): dtypes.f32,
+}
+
 
 def _product_type(a: TensorType, b: TensorType) -> TensorType:
     require_same_dtype(a, b)
@@ -33,6 +39,29 @@ class Matmul(Primitive):
 
     def reference(self, a: Array, b: Array) -> Array:
         return a @ b
+
+
+@primitive(Kind.ANCHOR)
+class WideningMatmul(Primitive):
+    """As Matmul, for what dot-product instructions take: bytes times int8 in int32, or bfloat16 in float32.
+
+    With bfloat16, subnormal operands and sums may count as zero.
+    """
+
+    samples = (
+        Sample("u8[n, 8]", "i8[8, 70]"),
+        Sample("i8[2, n, m]", "i8[2, m, 5]"),
+        Sample("bf16[n, m]", "bf16[m, 70]"),
+    )
+
+    def infer(self, a: TensorType, b: TensorType) -> TensorType:
+        if (result := _WIDENED.get((a.dtype, b.dtype))) is None:
+            raise ShapeError("a widening product takes bytes and int8, or two of bfloat16")
+        return _product_type(a.with_dtype(result), b.with_dtype(result))
+
+    def reference(self, a: Array, b: Array) -> Array:
+        result = _WIDENED[a.dtype, b.dtype]
+        return a.astype(result) @ b.astype(result)
 
 
 def _masked_score() -> Graph:
@@ -71,6 +100,17 @@ class Attention(Primitive):
         return (np.nan_to_num(weights) if self.zeroes_nan else weights) @ values  # type: ignore[no-any-return]
 
 
+def _with_one_batch(left: Value, right: Value) -> list[Value]:
+    constraints().require(left.shape[-1], "==", right.shape[-2], "the contracted sizes differ")
+    batch = broadcast_shapes(left.shape[:-2], right.shape[:-2])
+    return [broadcast_to(x, batch + x.shape[-2:]) for x in (left, right)]
+
+
+def widening_matmul(a: Value, b: Value) -> Value:
+    """Of matrices, whose batches broadcast."""
+    return emit(WideningMatmul(), *_with_one_batch(a, b))
+
+
 def matmul(a: Value, b: Value) -> Value:
     """By NumPy's rules for vectors and batches. Half precision accumulates in float32."""
     if a.rank == 0 or b.rank == 0:
@@ -78,9 +118,7 @@ def matmul(a: Value, b: Value) -> Value:
     require_same_dtype(a.type, b.type)
     left = expand_dims(widen(a), [0] if a.rank == 1 else [])
     right = expand_dims(widen(b), [1] if b.rank == 1 else [])
-    constraints().require(left.shape[-1], "==", right.shape[-2], "the contracted sizes differ")
-    batch = broadcast_shapes(left.shape[:-2], right.shape[:-2])
-    left, right = (broadcast_to(x, batch + x.shape[-2:]) for x in (left, right))
+    left, right = _with_one_batch(left, right)
     if a.dtype in dtypes.NUMBERS and min(a.rank, b.rank) > 1:
         result = emit(Matmul(), left, right)
     elif a.dtype == dtypes.boolean:

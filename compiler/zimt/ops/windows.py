@@ -110,7 +110,7 @@ def channels_first(x: Value) -> Value:
     return move_axes(x, [-1], [1])
 
 
-def pad_image(image: Value, widths: Sequence[tuple[Dim, Dim]], fill: float = 0) -> Value:
+def pad_image(image: Value, widths: Sequence[tuple[Dim, Dim]], fill: Value | float = 0) -> Value:
     if all(width == (0, 0) for width in widths):
         return image
     return pad(image, [*[(0, 0)] * (image.rank - len(widths) - 1), *widths, (0, 0)], fill)
@@ -132,7 +132,7 @@ def without_zero_padding(value: Value) -> tuple[Value, list[tuple[Dim, Dim]]]:
     return value.operands[1], [(start, whole - size - start) for start, size, whole in axes]
 
 
-def windows(image: Value, slides: Sequence[Slide], fill: float = 0) -> Value:
+def windows(image: Value, slides: Sequence[Slide], fill: Value | float = 0) -> Value:
     """[..., *counts, *taps, channels], with `fill` wherever a window leaves the image."""
     counts = tuple(
         slide.windows_in(size) for slide, size in zip(slides, image.shape[-1 - len(slides) : -1], strict=True)

@@ -12,11 +12,12 @@ _PASSES = (
     keep_channels_last,
     simplify,  # views that a transpose kept apart now meet
     fold_channel_scales,
-    use_winograd,  # last: it hides the weights that the scales fold into
 )
 
 
-def optimize_convolutions(graph: Graph, known: Constraints | None = None) -> Graph:
-    for graph_pass in _PASSES if has_windows(graph) else ():
+def optimize_convolutions(graph: Graph, known: Constraints | None = None, winograd: bool = True) -> Graph:
+    if not has_windows(graph):
+        return graph
+    for graph_pass in _PASSES:
         graph = graph_pass(graph, known)
-    return graph
+    return use_winograd(graph, known) if winograd else graph  # last: it hides the weights that the scales fold into

@@ -9,7 +9,7 @@ from zimt.graph import Graph, Kind, Node, Value
 from zimt.ops.elementwise import Cast, Elementwise
 from zimt.ops.indexing import Gather
 from zimt.ops.mixing import Mix
-from zimt.ops.products import Attention
+from zimt.ops.products import Attention, WideningMatmul
 from zimt.ops.views import Broadcast, Reshape, Transpose
 from zimt.ops.windows import Windows, has_groups, padding_of, windows_under
 from zimt.shapes import dtypes, surely
@@ -53,6 +53,8 @@ def stored_values(graph: Graph, on_gpu: bool) -> set[Value]:
             stored.add(node.inputs[1])
         elif kind is Kind.ANCHOR:
             stored.update(filter(None, [*map(_reshape_to_store, node.inputs[:3]), _image_to_store(node.inputs[0])]))
+            if isinstance(node.op, WideningMatmul):
+                stored.update(_words_to_store(node.inputs[0]))
         elif isinstance(node.op, Windows) and padding_of(node.inputs[0]) is not None:
             free.add(node.inputs[0])
         elif node.op == Elementwise("mul") and windows_under(node.inputs[0]):
@@ -151,6 +153,13 @@ def _image_to_store(matrix: Value) -> Value | None:
             break
         (image,) = image.operands
     return image
+
+
+def _words_to_store(matrix: Value) -> tuple[Value, ...]:
+    """However cheap narrow numbers are to compute, staging them as words for each panel is not."""
+    while isinstance(matrix.op, Broadcast | Reshape):
+        (matrix,) = matrix.operands
+    return () if isinstance(matrix.op, Windows) else (matrix,)
 
 
 def _filters_to_store(factor: Value) -> tuple[Value, ...]:

@@ -1,12 +1,11 @@
 """Gives a half-precision product's constant operand its half precision back, which folding had widened."""
 
-import numpy as np
-
 from zimt.kernel import expr
 from zimt.kernel.expr import Buffer, Expr, Form
 from zimt.kernel.fused import Style
 from zimt.kernel.products import unwidened
 from zimt.kernel.program import Program
+from zimt.passes.packing import is_exact_in
 from zimt.passes.stages import weight_buffer
 from zimt.shapes import dtypes
 from zimt.shapes.dtypes import DType
@@ -38,9 +37,9 @@ def narrow_weights(program: Program) -> Program:
 def _exact_copy(weight: Buffer, dtype: DType) -> Buffer | None:
     """With the same strides, so that offsets into the one are offsets into the other."""
     assert weight.data is not None
-    with np.errstate(all="ignore"):
-        half = weight.data.astype(dtype)
+    if weight.type.dtype != dtypes.f32 or not is_exact_in(dtype, weight.data):
+        return None
+    half = weight.data.astype(dtype)
     copy = weight_buffer(half, weight.type.with_dtype(dtype))
     steps = zip(copy.strides, weight.strides, half.shape, strict=True)
-    same_steps = all(new == old or size == 1 for new, old, size in steps)
-    return copy if weight.type.dtype == dtypes.f32 and same_steps and np.array_equal(half, weight.data) else None
+    return copy if all(new == old or size == 1 for new, old, size in steps) else None

@@ -13,7 +13,7 @@ from zimt.kernel.fused import Kernel, Store, Style, new_axes
 from zimt.ops.elementwise import Elementwise
 from zimt.ops.indexing import Scatter, checked_positions
 from zimt.ops.mixing import Mix
-from zimt.ops.products import Attention, Matmul
+from zimt.ops.products import Attention, Matmul, WideningMatmul
 from zimt.ops.reductions import Reduce, Scan, Sort
 from zimt.ops.sources import Constant, constant_array
 from zimt.ops.splices import Write
@@ -133,7 +133,7 @@ class Stage:
         match op:
             case Reduce():
                 kernel = _reduce(op, target, *operands)
-            case Matmul() | Attention():
+            case Matmul() | WideningMatmul() | Attention():
                 kernel = _product(op, target, *operands)
             case Scan():
                 kernel = _along_axis(Style.SCAN, op.combine, op.axis, target, *operands)
@@ -166,14 +166,14 @@ def _reduce(op: Reduce, target: Buffer, x: Operand) -> Kernel:
     return Kernel(Style.REDUCE, axes, (Store(place, expr.reduce(op.combine, x[index])),))
 
 
-def _product(op: Matmul | Attention, target: Buffer, a: Operand, b: Operand, *rest: Operand) -> Kernel:
+def _product(op: Matmul | WideningMatmul | Attention, target: Buffer, a: Operand, b: Operand, *rest: Operand) -> Kernel:
     """The contracted axes belong to the anchor, not to the kernel: fusion leaves them alone."""
     axes, index = _space(target.type.shape)
     *batch, row, column = index
     depth = Axis.of("k", a.shape[-1], True).dim
-    if isinstance(op, Matmul):
+    if not isinstance(op, Attention):
         factors = a[(*batch, row, depth)], b[(*batch, depth, column)]
-        style, anchor = Style.MATMUL, expr.make(Form.ANCHOR, a.dtype, "matmul", factors, (depth,))
+        style, anchor = Style.MATMUL, expr.make(Form.ANCHOR, target.type.dtype, "matmul", factors, (depth,))
     else:
         values, *extras = rest
         key = Axis.of("key", b.shape[-1], True).dim

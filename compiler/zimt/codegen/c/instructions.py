@@ -91,6 +91,8 @@ def _avx512(opcode: str, data: Type, result: Type, has_third: bool) -> Instructi
             return Instruction(
                 "vinsertf32x4 $1, @b, @ta, @r" if size_of(data) == 16 else "vinsertf64x4 $1, @b, @ga, @r"
             )
+        case "dot_u8" | "dot_bf16":
+            return Instruction(f"{'vpdpbusd' if opcode == 'dot_u8' else 'vdpbf16ps'} @b, @a, @r", overwrites="c")
         case "scale":
             return Instruction(f"vscalef{element} @b, @a, @r")
         case "mantissa":
@@ -116,6 +118,8 @@ def _avx2(opcode: str, data: Type) -> Instruction | None:
             return Instruction("vinsertf128 $1, @b, @ta, @r")
         case "join":
             return Instruction(f"vunpckl{'ps' if size_of(data) == 4 else 'pd'} @b, @a, @r")
+        case "dot_u8":
+            return Instruction("{vex} vpdpbusd @b, @a, @r", overwrites="c")
         case "from_half":
             return Instruction("vcvtph2ps @a, @r")
         case "to_half":
@@ -144,6 +148,8 @@ def _sse(opcode: str, data: Type, result: Type, avx: bool) -> Instruction | None
         case "min" | "max":
             name = {"f": opcode, "i": f"p{opcode}s", "u": f"p{opcode}u"}[data.dtype.kind] + element
             return Instruction(f"v{name} @b, @a, @r") if avx else Instruction(f"{name} @b, @r", overwrites="a")
+        case "dot_i16":
+            return Instruction("vpmaddwd @b, @a, @r") if avx else Instruction("pmaddwd @b, @r", overwrites="a")
         case "convert" if {data.dtype, result.dtype} <= {f32, f64, i32}:
             return Instruction(f"{v}{_conversion(data, result)} @a, @r")
         case "convert" if "f" not in kinds and result.dtype.itemsize > size:
@@ -162,6 +168,8 @@ def _neon(opcode: str, data: Type, result: Type) -> Instruction | None:
     match opcode:
         case "fma" | "accumulate":
             return Instruction(f"fmla @r{shape}, @a{shape}, @b{shape}", overwrites="c")
+        case "dot_i8":
+            return Instruction(".arch_extension dotprod; sdot @r.4s, @a.16b, @b.16b", overwrites="c")
         case "add_multiple":
             return Instruction(f"fmla @r{shape}, @a{shape}, @b.{shape[-1]}[0]", overwrites="c")
         case "convert" if result.dtype.itemsize == size:

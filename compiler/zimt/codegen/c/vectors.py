@@ -66,6 +66,7 @@ class VectorPrinter(ScalarPrinter):
         return self._helper(op)
 
     print_from_half = print_to_half = print_mask_bits = print_scatter = _print_as_helper
+    print_dot_u8 = print_dot_i8 = print_dot_bf16 = print_dot_i16 = _print_as_helper
 
     # Lanes
 

@@ -57,10 +57,11 @@ class _Build:
         for name, text in runtime_sources(self.name, _RUNTIME, _CUDA_RUNTIME * bool(self.choices.gpus)).items():
             (self._compile if name.endswith(".c") else self._write)(f"src/{name}", text)
         graph, gpu = build_graph().standalone_graph(), next(iter(self.choices.gpus), None)
-        examples, program = example_sizes(graph), partition(graph, gpu is not None, len(graph.inputs))
+        examples = example_sizes(graph)
+        program = partition(graph, gpu is not None, len(graph.inputs), self.choices.precision, self.choices.cpus[0])
         del graph
         gc.collect()  # graphs are cyclic, and would keep each weight alive after it is packed
-        lowered = lower_all(program, self.choices.entries, gpu, self.choices.tf32)
+        lowered = lower_all(program, self.choices.entries, gpu, self.choices.precision == "tf32")
         self._generate_code(lowered)
         cpus = self.choices.cpus
         manifest = Manifest(

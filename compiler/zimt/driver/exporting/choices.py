@@ -19,7 +19,7 @@ class Choices:
     target: str
     cpus: list[Target]  # the best first
     gpus: list[Target]  # the oldest first
-    tf32: bool
+    precision: str | None
     cc: list[str]
     ar: list[str]
 
@@ -37,7 +37,7 @@ class Choices:
             cpus, gpus = [cpu_target("x86-64-v2" if cpus[0].x86 else "aarch64")], gpus or [local_gpu()]
         elif gpus:
             raise ZimtError(f"arch names a GPU, but the target is {target!r}")
-        return cls(name, target, cpus, gpus, precision == "tf32", tool("cc", cpus[0]), tool("ar", cpus[0]))
+        return cls(name, target, cpus, gpus, precision, tool("cc", cpus[0]), tool("ar", cpus[0]))
 
     @property
     def entries(self) -> dict[str, Target]:

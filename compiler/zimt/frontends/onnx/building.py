@@ -9,6 +9,7 @@ from typing import Any
 import zimt.frontends.onnx.ops  # noqa: F401  (fills the table)
 from zimt.errors import InputError, ModelFileError, UnsupportedError
 from zimt.frontends.onnx.model import OnnxGraph, OnnxModel, OnnxNode, Unreadable
+from zimt.frontends.onnx.ops.dequantized import ON_BYTES, Dequantized
 from zimt.frontends.onnx.registry import CONVERTERS, converter_for, parameters_of
 from zimt.frontends.onnx.schemas import schema_for
 from zimt.graph import Builder, Graph, Origin, Value, user_op
@@ -64,6 +65,7 @@ class _Scope:
     def __init__(self, opset: int, outer: Mapping[str, Value | Unreadable], node_numbers: Iterator[int]) -> None:
         self.opset, self.node_numbers = opset, node_numbers
         self.values: ChainMap[str, Value | Unreadable] = ChainMap({}, dict(outer))
+        self.dequantized: dict[Value | None, Dequantized] = {}
 
     def define(self, name: str, value: Value | Unreadable) -> None:
         if name in self.values.maps[0]:
@@ -101,13 +103,22 @@ class _Scope:
                 keywords["outputs"] = len(node.outputs)
             if "node_number" in parameters_of(converter):
                 keywords["node_number"] = next(self.node_numbers)
-            converted = converter(*operands, **keywords)
+            converted = self._on_bytes(node.op_type, operands, keywords) or converter(*operands, **keywords)
             results = [converted] if isinstance(converted, Value) else converted
             if any(node.outputs[len(results) :]):
                 raise UnsupportedError(f"the node has {len(node.outputs)} outputs, but zimt computes {len(results)}")
+        if node.op_type == "DequantizeLinear":
+            self.dequantized[results[0]] = Dequantized(*operands, **keywords)  # type: ignore[arg-type]
         for name, result in zip(node.outputs, results, strict=False):
             if name:
                 self.define(name, result)
+
+    def _on_bytes(self, op_type: str, operands: list[Value | None], keywords: Mapping[str, Any]) -> Value | None:
+        """Folding leaves no trace of a weight's bytes in the graph, so this cannot wait for a pass."""
+        factors = [self.dequantized[operand] for operand in operands[:2] if operand in self.dequantized]
+        if op_type not in ON_BYTES or len(factors) < 2:
+            return None
+        return ON_BYTES[op_type](*factors, *operands[2:], **keywords)
 
     def _argument(self, name: str, attribute: Any) -> Any:
         if isinstance(attribute, Unreadable):

@@ -14,7 +14,7 @@ from zimt.ops.control import BindDim, If, While
 from zimt.ops.elementwise import FUNCTIONS, Elementwise, require_same_dtype, require_same_shape
 from zimt.ops.indexing import Gather, Scatter
 from zimt.ops.mixing import Mix
-from zimt.ops.products import Attention, Matmul
+from zimt.ops.products import Attention, Matmul, WideningMatmul
 from zimt.ops.reductions import Reduce, Scan, Sort, UnrolledReduce
 from zimt.ops.sources import MAX_CONTENTS, DimValue
 from zimt.ops.splices import Concat, UpdateSlice, Write
@@ -57,6 +57,8 @@ def check_operands(op: Primitive, operands: Sequence[Value]) -> None:
             _need(types[0].rank > 0 and types[0].dtype not in dtypes.HALVES, f"sort does not take {types[0]}")
         case Matmul() | Attention():
             _check_product(op, types)
+        case WideningMatmul():
+            _need(min(x.rank for x in types) >= 2, f"{op.name} takes matrices")
         case DimValue():
             fits = min(op.shape, default=1) > 0 and math.prod(op.shape) == len(op.dims)
             _need(fits, f"{len(op.dims)} dims do not fill the shape {op.shape}, which may not be empty")

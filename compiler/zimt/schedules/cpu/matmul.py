@@ -3,13 +3,14 @@
 A task holds a block of the right matrix in its second-level cache, as panels, and streams bands of the left
 matrix past it. Weights come packed already. Other matrices are packed a block at a time, unless there are
 too few rows to repay that. The left matrix is read where it lies if it has strides, or if its rows are made of
-contiguous runs, as a convolution's are. Otherwise it is staged.
+contiguous runs, as a convolution's are. Otherwise it is staged. Narrow operands go through all this as 32-bit words.
 """
 
 from collections.abc import Callable, Sequence
 from functools import partial
 
 from zimt.kernel.abi import Grid
+from zimt.kernel.dots import WORD, as_words, group_size, member, word_axis
 from zimt.kernel.fused import Kernel, roots_of
 from zimt.kernel.ir import Val
 from zimt.kernel.runs import runs_of_left
@@ -77,15 +78,19 @@ class _Matmul:
         *self.batch, self.row, self.column = kernel.axes
         (self.depth,) = contracted_axes(kernel.anchor)
         self.left, self.right = kernel.anchor.args
-        self.dtype = kernel.anchor.dtype
+        self.dtype, self.factors = kernel.anchor.dtype, (self.left.dtype, self.right.dtype)
         self.width = panel_width(host.b.target, self.dtype)
         self.packed = kernel.anchor.detail == "packed_matmul"
-        # The weights may be packed for another CPU, whose wider panels then hold several of this one's.
-        self.packed_width = (self.packed and slope(self.right.dims[0], self.depth)) or 0
         self.left_is_strided = is_strided(self.left, self.row, self.depth) and not is_transposed(
             self.left, self.row, self.depth
         )
         self.runs = None if self.left_is_strided else runs_of_left(kernel.anchor)
+        self.group = group_size(self.left.dtype)
+        self.staged_dtype = WORD if self.group > 1 else self.dtype
+        if self.group > 1:
+            self._count_depth_in_words()
+        # The weights may be packed for another CPU, whose wider panels then hold several of this one's.
+        self.packed_width = ((self.packed and slope(self.right.dims[0], self.depth)) or 0) // self.group
         self.left_in_place = self.left_is_strided or self.runs is not None
         self.may_stream = (
             not self.packed
@@ -94,12 +99,24 @@ class _Matmul:
         )
         self.may_dot = (
             self.left_is_strided
-            and slope(self.left.dims[0], self.depth) == 1
+            and slope(self.left.dims[0], self.depth) == self.group == 1
             and is_transposed(self.right, self.depth, self.column)
             and not surely(self.row.extent, ">", _DOT_ROWS)
         )
         self.band = _BAND if self.left_in_place else _STAGED_BAND
         self.spare = 2 if self.left_in_place else 0  # last rows that join the band before them
+
+    def _count_depth_in_words(self) -> None:
+        """An operand that lies in memory as words stands for them by their first elements. Others are staged."""
+        depth, group = self.depth, self.group
+        if self.left_is_strided:
+            row_step, step = (slope(self.left.dims[0], axis) for axis in (self.row, depth))
+            self.left_is_strided = step == 1 and row_step is not None and row_step % group == depth.extent % group == 0
+        elif self.runs and (self.runs.position.extent % group != 0 or depth.extent % group != 0):
+            self.runs = None
+        self.left = member(self.left, depth, group, 0) if self.left_is_strided else as_words(self.left, depth)
+        self.right = member(self.right, depth, group, 0) if self.packed else as_words(self.right, depth)
+        self.depth = word_axis(depth, group)
 
     def _block_sizes(self, batch: Val, rows: Val, depth: Val, columns: Val) -> tuple[Val, Val, Val]:
         b = self.host.b
@@ -133,8 +150,8 @@ class _Matmul:
         sizes = height, deep, wide = self._block_sizes(batch, rows, depth, columns)
         scratch = Scratch(b)
         self.sums_offset = scratch.reserve(self.dtype, (depth > deep).select(height, self.band + self.spare) * wide)
-        self.band_offset = scratch.reserve(self.dtype, 0 if self.left_in_place else deep * self.band)
-        self.panels_offset = scratch.reserve(self.dtype, 0 if self.packed else deep * wide)
+        self.band_offset = scratch.reserve(self.staged_dtype, 0 if self.left_in_place else deep * self.band)
+        self.panels_offset = scratch.reserve(self.staged_dtype, 0 if self.packed else deep * wide)
         grain = b.index(TASK_PRODUCTS).parts((height + 4) * (depth + 8) * wide)
         layers = rows.parts(height)
         patches = self.runs and Patches(self.runs, self.row, host, scratch, height)
@@ -189,6 +206,7 @@ class _Matmul:
                         (band.length, deep.length, across.part(column, self.width).length),
                         first > 0,
                         self._next_panel(right, deep, down, top) if self.packed else None,
+                        factors=self.factors,
                     )
                     self._with_fitting_tile(product, column)
                 with b.when(deep.stop >= whole.stop):
@@ -211,8 +229,9 @@ class _Matmul:
         if self.table:
             return self.table.from_element(band.start - down.start, deep.start)
         if self.left_in_place:
-            return in_place(scope, self.left, self.row, self.depth, band.start, deep.start)
-        memory = task.memory(self.band_offset, self.dtype)
+            left = in_place(scope, self.left, self.row, self.depth, band.start, deep.start)
+            return left if self.group == 1 else Matrix(left.start.bitcast(WORD), left.row_step // self.group)
+        memory = task.memory(self.band_offset, self.staged_dtype)
         if is_transposed(self.left, self.row, self.depth):
             stage(scope.at({}), self.left, self.depth, self.row, (deep, band), Matrix(memory, self.band))
             return Matrix(memory, 1, self.band)
@@ -224,7 +243,7 @@ class _Matmul:
         return (scope.dim(self.row.extent) <= _FEW_ROWS) & (column + self.width <= scope.dim(self.column.extent))
 
     def _staged_panel(self, task: Task, across: Range, column: Val) -> Val:
-        return task.memory(self.panels_offset, self.dtype) + (column - across.start) * self.deep
+        return task.memory(self.panels_offset, self.staged_dtype) + (column - across.start) * self.deep
 
     def _pack(self, task: Task, scope: Scope, deep: Range, across: Range) -> None:
         b = scope.b
@@ -239,7 +258,8 @@ class _Matmul:
 
     def _panel(self, task: Task, scope: Scope, deep: Range, across: Range, column: Val) -> Matrix:
         if self.packed:
-            return Matrix(scope.at({self.depth: deep.start, self.column: column}).address(self.right), self.wide)
+            start = scope.at({self.depth: deep.start, self.column: column}).address(self.right)
+            return Matrix(start if self.group == 1 else start.bitcast(WORD), self.wide)
         staged = self._staged_panel(task, across, column)
         if not self.may_stream:
             return Matrix(staged, self.width)
@@ -249,7 +269,7 @@ class _Matmul:
 
     def _next_panel(self, panel: Matrix, deep: Range, down: Range, top: Val) -> tuple[Val, Val]:
         """The tiles of this block each fetch their share of the next one, which follows it in memory."""
-        row_bytes = self.wide * self.dtype.itemsize
+        row_bytes = self.wide * panel.start.dtype.itemsize
         step = row_bytes.parts(down.length.parts(TILE_ROWS).at_least(1)).at_most(MAX_PREFETCH_STEP)
         fetched = (top - down.start).unsigned_div(TILE_ROWS) * step
         return panel.start.bitcast(dtypes.u8) + deep.length * (fetched + row_bytes), step

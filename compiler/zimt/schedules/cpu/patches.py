@@ -5,6 +5,7 @@ The index arithmetic and the guards are paid once for each row and run, and the 
 
 from functools import reduce
 
+from zimt.kernel.dots import group_size
 from zimt.kernel.expr import Axis
 from zimt.kernel.ir import Val
 from zimt.kernel.runs import Runs
@@ -38,4 +39,5 @@ class Patches:
             if runs.conditions:
                 start = (reduce(Val.__or__, map(at.dim, runs.conditions)) < 0).select(padding, start)
             b.store(table + (row - down.start) + number * down.length, start)
-        return RunTable(table, down.length, length.at_least(1), b.constant(0))
+        steps = length.unsigned_div(group_size(runs.load.dtype))
+        return RunTable(table, down.length, steps.at_least(1), b.constant(0))

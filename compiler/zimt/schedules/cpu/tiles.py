@@ -5,8 +5,10 @@ from contextlib import contextmanager
 from functools import partial
 from typing import NamedTuple
 
+from zimt.kernel import conversions
 from zimt.kernel.abi import WORDS
 from zimt.kernel.builder import Cell, FunctionBuilder
+from zimt.kernel.dots import WORD, add_dot, group_size
 from zimt.kernel.ir import BYTES, INDEX, Operand, Type, Val
 from zimt.kernel.target import CACHE_LINE, Target
 from zimt.schedules.cpu.staging import Matrix
@@ -17,6 +19,9 @@ TILE_ROWS = 6
 _WIDE_HEIGHTS = (TILE_ROWS, 4, 2, 1)
 _NARROW_HEIGHTS = (8, 4, 1)  # for a panel that is not full, one vector at a time
 MAX_PREFETCH_STEP = 2 * CACHE_LINE
+import os
+_STREAM_AHEAD = int(os.environ.get("AH",4096))  # bytes
+_LEVEL=int(os.environ.get("LV",1))
 
 
 def panel_width(target: Target, dtype: DType) -> int:
@@ -45,26 +50,31 @@ def multiply(
     accumulate: Val,
     prefetch: tuple[Val, Operand] | None = None,
     vectors: int = 0,
+    factors: tuple[DType, DType] | None = None,
 ) -> None:
     """`result (+)= left @ right`, for sizes (rows, depth, columns) with at most one panel of columns.
 
     `right` and `result` are contiguous along their rows, and have room for whole vectors. `prefetch` is
     memory to fetch meanwhile, with the bytes to advance in it for each tile and step of the depth.
     If the columns are known to take a number of `vectors`, the tile is that wide.
+    `factors` are the dtypes of the two matrices, if either is narrower than the result. A narrow right matrix is
+    widened as it is read. With a narrow left one, both come as words, which the depth and the steps then count.
     """
     b, dtype = result.start.builder, result.start.dtype
-    pointer = Type(dtype, pointer=True)
-    params = [pointer, INDEX, pointer, INDEX, INDEX, INDEX, INDEX, INDEX, BYTES, INDEX]
-    params += [pointer, INDEX, INDEX] if isinstance(left, Matrix) else [WORDS, INDEX, INDEX, INDEX]
+    factors = factors or (dtype, dtype)
+    params = [right.start.type, INDEX, result.start.type, INDEX, INDEX, INDEX, INDEX, INDEX, BYTES, INDEX]
+    params += [left.start.type, INDEX, INDEX] if isinstance(left, Matrix) else [WORDS, INDEX, INDEX, INDEX]
     name, build = ("multiply", _Multiply) if isinstance(left, Matrix) else ("multiply_runs", _MultiplyRuns)
-    function = b.helper(f"{name}{vectors or ''}_{dtypes.NAMES[dtype]}", params, partial(build, vectors=vectors))
+    name += f"{vectors or ''}_{'_'.join(dtypes.NAMES[factor] for factor in dict.fromkeys(factors))}"
+    function = b.helper(name, params, partial(build, vectors=vectors, factors=factors))
     ahead, step = prefetch or (result.start, 0)
     b.call(function, *right[:2], *result[:2], *sizes, accumulate.to(dtypes.i64), ahead.bitcast(dtypes.u8), step, *left)
 
 
 class _Multiply:
-    def __init__(self, b: FunctionBuilder, *params: Val, vectors: int) -> None:
-        self.b = b
+    def __init__(self, b: FunctionBuilder, *params: Val, vectors: int, factors: tuple[DType, DType]) -> None:
+        self.b, self.factors = b, factors
+        self.takes_dots = group_size(factors[0]) > 1
         self.right, self.result = Matrix(*params[:2]), Matrix(*params[2:4])
         self.rows, self.depth, columns, accumulate, self.ahead, self.ahead_step, *self.left = params[4:]
         self.accumulate = accumulate.ne(0)
@@ -99,6 +109,13 @@ class _Multiply:
             yield [left.start + row * left.row_step + along.value for row in rows]
             along.value += left.column_step
 
+    def _load_right(self, address: Val) -> Val:
+        vector = self.b.load(address, self.lanes)
+        return vector if self.takes_dots else conversions.cast(vector, self.factors[1], self.dtype)
+
+    def _add_product(self, total: Val, left: Val, right: Val) -> Val:
+        return add_dot(total, left, right, self.factors[0]) if self.takes_dots else right.fma(left, total)
+
     def _tile(self, row: Val, height: int, column: Val, vectors: int, ahead: Cell) -> None:
         b, lanes = self.b, self.lanes
         rows = [row + line for line in range(height)]
@@ -106,15 +123,18 @@ class _Multiply:
         cells = [cell for line in sums for cell in line]
         panel = Cell(self.right.start + column)
         with self._depth_loop(rows, [*cells, panel, ahead]) as addresses:
-            factors = [b.load(panel.value + vector * lanes, lanes) for vector in range(vectors)]
+            factors = [self._load_right(panel.value + vector * lanes) for vector in range(vectors)]
             for address, totals in zip(addresses, sums, strict=True):
                 element = b.load(address)
                 for factor, total in zip(factors, totals, strict=True):
-                    total.value = factor.fma(element, total.value)
+                    total.value = self._add_product(total.value, element, factor)
             if vectors > 1 and height > 2:
                 for offset in range(0, MAX_PREFETCH_STEP, CACHE_LINE):
                     b.prefetch(ahead.value + offset, level=2)
                 ahead.value += self.ahead_step
+            elif vectors > 1:  # so few rows outrun memory
+                for offset in range(0, vectors * lanes * panel.value.dtype.itemsize, CACHE_LINE):
+                    b.prefetch(panel.value.bitcast(dtypes.u8) + (_STREAM_AHEAD + offset), level=_LEVEL)
             panel.value += self.right.row_step
         corner = self.result.start + column
         places = [corner + line * self.result.row_step + at * lanes for line in rows for at in range(vectors)]
@@ -129,9 +149,10 @@ class _MultiplyRuns(_Multiply):
     @contextmanager
     def _depth_loop(self, rows: Sequence[Val], carry: Sequence[Cell]) -> Iterator[list[Val]]:
         b, left = self.b, RunTable(*self.left)
+        pointer = Type(WORD if self.takes_dots else self.dtype, pointer=True)
         entries = Cell(left.addresses + rows[0])
         with b.loop(-left.skipped, self.depth, left.length, [*carry, entries]) as start:
-            lines = [b.load_word(entries.value, line, self.result.start.type) for line in range(len(rows))]
+            lines = [b.load_word(entries.value, line, pointer) for line in range(len(rows))]
             with b.loop((-start).at_least(0), left.length.at_most(self.depth - start), carry=carry) as along:
                 yield [line + along for line in lines]
             entries.value += left.run_step

@@ -37,7 +37,7 @@ def _by_tiles(kernel: Kernel, host: Scope, index_bytes: int) -> None:
         scope, corner = unflattened(threads.scope, batch, matrix), (top * SIDE, start * SIDE)
         product = TileProduct(threads, kernel.anchor.dtype)
         operands = (
-            (reader(scope, operand, axis, first, depth), runs_along(operand, axis))
+            (reader(scope, expr.cast(operand, kernel.anchor.dtype), axis, first, depth), runs_along(operand, axis))
             for operand, axis, first in zip((left, right), (row, column), corner, strict=True)
         )
         product.accumulate(sums := product.zeros(), scope.dim(depth.extent), *operands)

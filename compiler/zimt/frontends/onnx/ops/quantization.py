@@ -1,6 +1,5 @@
 """Linear quantization to 8- and 16-bit integers."""
 
-import functools
 from typing import Any
 
 from zimt.errors import ShapeError, UnsupportedError
@@ -8,15 +7,17 @@ from zimt.frontends.onnx.arguments import scalar
 from zimt.frontends.onnx.model import dtype_of
 from zimt.frontends.onnx.ops.windows import read_slides
 from zimt.frontends.onnx.registry import op, takes_attributes_of
-from zimt.graph import Value, constraints
+from zimt.graph import Value
+from zimt.kernel.dots import group_size
 from zimt.ops import elementwise as e
 from zimt.ops.arithmetic import clip
 from zimt.ops.convolution import conv
 from zimt.ops.indexing import take
 from zimt.ops.products import matmul
+from zimt.ops.quantized import BYTES, Bytes, byte_conv, byte_matmul
 from zimt.ops.reductions import reduce
 from zimt.ops.sources import iota
-from zimt.ops.views import broadcast_to, expand_dims, narrow, normalize_axis
+from zimt.ops.views import broadcast_to, expand_dims, normalize_axis
 from zimt.shapes import dtypes, product, surely
 from zimt.shapes.dtypes import DType
 
@@ -62,6 +63,14 @@ def quantize(
     return _saturated(steps, dtype)
 
 
+def _bytes(x: Value, zero_point: Value | None) -> Bytes:
+    if zero_point is None:
+        return Bytes(x, e.scalar(0, x.dtype))
+    if zero_point.dtype != x.dtype:
+        raise ShapeError("a zero point must have the element type of its tensor")
+    return Bytes(x, scalar(zero_point) if zero_point.type.size == 1 else zero_point)
+
+
 def _centered(x: Value, zero_point: Value | None) -> Value:
     wide = e.cast(x, dtypes.i32)
     return e.sub(wide, e.cast(zero_point, dtypes.i32)) if zero_point else wide
@@ -78,30 +87,26 @@ def dequantize(
 
 @op("DynamicQuantizeLinear")
 def quantize_dynamically(x: Value) -> list[Value]:
-    low, high = e.minimum(reduce("min", x), 0), e.maximum(reduce("max", x), 0)
+    def extreme(name: str) -> Value:
+        """By rows first, which a norm before it can do in its own kernel."""
+        return reduce(name, reduce(name, x, [-1]) if x.rank > 1 else x)
+
+    low, high = e.minimum(extreme("min"), 0), e.maximum(extreme("max"), 0)
     scale = e.select(e.equal(low, high), 1, e.div(e.sub(high, low), 255))
     zero_point = _saturated(e.round_even(e.neg(e.div(low, scale))), dtypes.u8)
     return [quantize(x, scale, zero_point), scale, zero_point]
 
 
+def _by_row(parameter: Value, matrix: Value) -> Value:
+    return expand_dims(parameter, [1]) if parameter.rank == 1 and matrix.rank > 1 else parameter
+
+
 @op("MatMulInteger")
 def matmul_integer(a: Value, b: Value, a_zero_point: Value | None = None, b_zero_point: Value | None = None) -> Value:
-    if a_zero_point and a_zero_point.rank == 1 and a.rank > 1:
-        a_zero_point = expand_dims(a_zero_point, [1])  # one for each row
-    left, right = _centered(a, a_zero_point), _centered(b, b_zero_point)
-    if min(a.rank, b.rank) < 2:
-        return matmul(left, right)
-    constraints().require(left.shape[-1], "==", right.shape[-2], "the contracted sizes differ")
-    depth = left.shape[-1]
-    return _product_in_floats(left, right, depth) if isinstance(depth, int) and depth else matmul(left, right)
-
-
-def _product_in_floats(left: Value, right: Value, depth: int) -> Value:
-    """Only floats have a tiled matmul."""
-    left, right = e.cast(left, dtypes.f32), e.cast(right, dtypes.f32)
-    runs = [(start, min(_EXACT_DEPTH, depth - start)) for start in range(0, depth, _EXACT_DEPTH)]
-    parts = (matmul(narrow(left, -1, *run), narrow(right, -2, *run)) for run in runs)
-    return functools.reduce(e.add, (e.cast(part, dtypes.i32) for part in parts))
+    a_zero_point = a_zero_point and _by_row(a_zero_point, a)
+    if min(a.rank, b.rank) < 2 or not {a.dtype, b.dtype} <= BYTES:
+        return matmul(_centered(a, a_zero_point), _centered(b, b_zero_point))
+    return byte_matmul(_bytes(a, a_zero_point), _bytes(b, b_zero_point))
 
 
 @op("ConvInteger")
@@ -115,8 +120,10 @@ def conv_integer(
     group: int = 1,
     **window: Any,
 ) -> Value:
-    """In the narrowest float that holds every sum exactly, since only floats have a tiled matmul."""
+    """On bytes if the channels make whole words, else in the narrowest float that holds every sum exactly."""
     slides = read_slides(x, weight, **window)
+    if group == 1 and weight.shape[1] % group_size(x.dtype) == 0 and {x.dtype, weight.dtype} <= BYTES:
+        return byte_conv(_bytes(x, x_zero_point and scalar(x_zero_point)), _bytes(weight, weight_zero_point), slides)
     exact = dtypes.f32 if surely(product(weight.shape[1:]), "<=", _EXACT_DEPTH) else dtypes.f64
     image = _centered(x, x_zero_point and scalar(x_zero_point))
     factors = _centered(weight, weight_zero_point and _spread(weight_zero_point, weight, 0, 0))
@@ -143,5 +150,26 @@ def quantized_conv(
     sums = conv_integer(x, weight, x_zero_point, weight_zero_point, group=group, **window)
     sums = e.add(sums, _spread(bias, sums, 1, 0)) if bias else sums
     factor = e.div(e.mul(scalar(x_scale), weight_scale), scalar(scale))
-    steps = e.round_even(e.mul(e.cast(sums, dtypes.f32), _spread(factor, sums, 1, 0)))
+    return _requantized(sums, _spread(factor, sums, 1, 0), zero_point)
+
+
+@op("QLinearMatMul")
+def quantized_matmul(
+    a: Value,
+    a_scale: Value,
+    a_zero_point: Value,
+    b: Value,
+    b_scale: Value,
+    b_zero_point: Value,
+    scale: Value,
+    zero_point: Value,
+) -> Value:
+    if not {a.dtype, b.dtype, zero_point.dtype} <= BYTES:
+        raise UnsupportedError("only 8-bit integers are supported")
+    factor = e.div(e.mul(e.widen(_by_row(a_scale, a)), e.widen(b_scale)), e.widen(scalar(scale)))
+    return _requantized(matmul_integer(a, b, a_zero_point, b_zero_point), factor, zero_point)
+
+
+def _requantized(sums: Value, factor: Value, zero_point: Value) -> Value:
+    steps = e.round_even(e.mul(e.cast(sums, dtypes.f32), scalar(factor) if factor.type.size == 1 else factor))
     return _saturated(e.add(steps, e.cast(scalar(zero_point), dtypes.f32)), zero_point.dtype)
