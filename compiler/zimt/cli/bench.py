@@ -27,7 +27,9 @@ def main(options: Namespace) -> None:
         for name, array in feed.items():
             say(f"{name}: {type_of(array)}")
         say(f"threads: {threads}")
-        outcomes = race(workers, partial(model_calls, path, threads, feed, precision=precision), options.rounds, tolerance)
+        outcomes = race(
+            workers, partial(model_calls, path, threads, feed, precision=precision), options.rounds, tolerance
+        )
     rows = [(engine, *_figures(outcome, outcomes["zimt"])) for engine, outcome in outcomes.items() if not outcome.fault]
     show_table(("engine", "median", "best round", "worst round", "time / zimt's", "difference"), rows)
     if faults := [f"{engine}: {outcome.fault}" for engine, outcome in outcomes.items() if outcome.fault]:

@@ -66,8 +66,8 @@ def add_dot(total: Val, left: Val, right: Val, factor: DType) -> Val:
 
 
 def has_dot(target: Target, factor: DType) -> bool:
-    extension = {u8: "avx512vnni" if target.avx512 else "avxvnni", i8: "dotprod", bf16: "avx512bf16"}[factor]
-    return extension in target.features
+    extensions = {u8: "avx512vnni", bf16: "avx512bf16"} if target.avx512 else {u8: "avxvnni", i8: "dotprod"}
+    return extensions.get(factor) in target.features
 
 
 def _floats(words: Val) -> tuple[Val, Val]:

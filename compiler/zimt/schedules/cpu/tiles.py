@@ -19,9 +19,7 @@ TILE_ROWS = 6
 _WIDE_HEIGHTS = (TILE_ROWS, 4, 2, 1)
 _NARROW_HEIGHTS = (8, 4, 1)  # for a panel that is not full, one vector at a time
 MAX_PREFETCH_STEP = 2 * CACHE_LINE
-import os
-_STREAM_AHEAD = int(os.environ.get("AH",4096))  # bytes
-_LEVEL=int(os.environ.get("LV",1))
+_STREAM_AHEAD = 4096  # bytes
 
 
 def panel_width(target: Target, dtype: DType) -> int:
@@ -134,7 +132,7 @@ class _Multiply:
                 ahead.value += self.ahead_step
             elif vectors > 1:  # so few rows outrun memory
                 for offset in range(0, vectors * lanes * panel.value.dtype.itemsize, CACHE_LINE):
-                    b.prefetch(panel.value.bitcast(dtypes.u8) + (_STREAM_AHEAD + offset), level=_LEVEL)
+                    b.prefetch(panel.value.bitcast(dtypes.u8) + (_STREAM_AHEAD + offset))
             panel.value += self.right.row_step
         corner = self.result.start + column
         places = [corner + line * self.result.row_step + at * lanes for line in rows for at in range(vectors)]
