@@ -61,7 +61,7 @@ class WideningMatmul(Primitive):
 
     def reference(self, a: Array, b: Array) -> Array:
         result = _WIDENED[a.dtype, b.dtype]
-        return a.astype(result) @ b.astype(result)
+        return a.astype(result) @ b.astype(result)  # type: ignore[no-any-return]
 
 
 def _masked_score() -> Graph:

@@ -124,8 +124,8 @@ def is_exact_in(half: DType, weight: Array) -> bool:
 
 def _blocks(array: Array) -> Iterator[Array]:
     """All the elements, in the order of memory."""
-    flags = "external_loop", "buffered", "zerosize_ok"
-    return np.nditer(array, flags, order="K", buffersize=_TESTED_AT_ONCE)  # type: ignore[return-value]
+    blocks = np.nditer(array, ["external_loop", "buffered", "zerosize_ok"], buffersize=_TESTED_AT_ONCE)
+    return map(np.asarray, blocks)
 
 
 def _fill(panels: Array, matrix: Array) -> None:

@@ -169,7 +169,7 @@ def _neon(opcode: str, data: Type, result: Type) -> Instruction | None:
         case "fma" | "accumulate":
             return Instruction(f"fmla @r{shape}, @a{shape}, @b{shape}", overwrites="c")
         case "dot_i8":
-            return Instruction(".arch_extension dotprod; sdot @r.4s, @a.16b, @b.16b", overwrites="c")
+            return Instruction("sdot @r.4s, @a.16b, @b.16b", overwrites="c")
         case "add_multiple":
             return Instruction(f"fmla @r{shape}, @a{shape}, @b.{shape[-1]}[0]", overwrites="c")
         case "convert" if result.dtype.itemsize == size:

@@ -19,7 +19,8 @@ def print_module(module: Module, target: Target) -> str:
     helpers = Helpers(target)
     printers = [VectorPrinter(split_vectors(function, target), helpers) for function in module.functions.values()]
     definitions = [printer.definition() for printer in printers]
-    features = f'#define FEATURES "{",".join(target.features)}"\n' if target.x86 else ""
+    enabled = ",".join(target.features) if target.x86 else "arch=armv8.2-a+dotprod" * ("dotprod" in target.features)
+    features = f'#define FEATURES "{enabled}"\n' if enabled else ""
     sections = [
         f"/* Kernels that zimt made for {target.name}. */",
         f"{features}#define VECTOR_BITS {8 * target.vector_bytes}",
