@@ -16,7 +16,7 @@ from zimt.codegen.native import object_code
 from zimt.driver.options import Options
 from zimt.driver.pipeline import lower_all, partition
 from zimt.kernel.builder import FunctionBuilder
-from zimt.kernel.ir import INDEX, PURE_OPCODES, Module, Type
+from zimt.kernel.ir import DOT_OPCODES, INDEX, PURE_OPCODES, Module, Type
 from zimt.kernel.target import cpu_target, runs_here
 from zimt.shapes.dtypes import f32, f64, i8, i16, i32, i64, u8, u16, u32, u64
 
@@ -75,8 +75,9 @@ def differences_from_llvm(sample, target, compiler, folder, *flags):
 
 
 def test_the_sample_holds_every_pure_opcode():
+    """No one CPU has all the dot products. The tests of narrow products run each, through both printers."""
     text = str(sampler(TARGETS["x86-64-v4"]).module)
-    assert [opcode for opcode in PURE_OPCODES if f" = {opcode}(" not in text] == []
+    assert [opcode for opcode in PURE_OPCODES - DOT_OPCODES if f" = {opcode}(" not in text] == []
 
 
 @each_compiler

@@ -38,11 +38,12 @@ from zimt.shapes.dtypes import DType
 if TYPE_CHECKING:
     from zimt.kernel.builder import FunctionBuilder
 
-PURE_OPCODES = frozenset(
+DOT_OPCODES = frozenset({"dot_u8", "dot_i8", "dot_bf16", "dot_i16"})
+PURE_OPCODES = DOT_OPCODES | frozenset(
     {"add", "sub", "mul", "div", "rem", "neg", "and", "or", "xor", "shl", "shr", "eq", "ne", "lt", "le", "select"}
     | {"abs", "sqrt", "fma", "floor", "ceil", "trunc", "round", "convert", "bitcast", "splat", "shuffle", "extract"}
     | {"mask_bits", "bits_mask", "from_half", "to_half", "scale", "lookup", "mantissa", "exponent"}
-    | {"dot_u8", "dot_i8", "dot_bf16", "dot_i16", "offset", "address_bits"}
+    | {"offset", "address_bits"}
 )
 
 
