@@ -1,7 +1,7 @@
 """Errors about a user's program or file."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
 from zimt_runtime.errors import InputError, ZimtError
 
@@ -37,12 +37,16 @@ class UnsupportedError(ProgramError):
     """The program is valid, but uses something that zimt cannot compile."""
 
 
-class ValuesNeededError(UnsupportedError):
-    """The graph can be built only for given values of the inputs in `names`. `inputs` are all of the model's."""
+Decider: TypeAlias = str | tuple[str, int]  # an input's value by its name, or the size of one of its axes
 
-    def __init__(self, reason: str, names: Sequence[str] = (), inputs: "tuple[Port, ...]" = ()) -> None:
-        super().__init__(f"{reason}; here that is decided by the input {' and '.join(map(repr, names))}")
-        self.names, self.inputs = names, inputs
+
+class ValuesNeededError(UnsupportedError):
+    """The graph can be built only for given values of the `deciders`. `inputs` are all of the model's."""
+
+    def __init__(self, reason: str, deciders: Sequence[Decider] = (), inputs: "tuple[Port, ...]" = ()) -> None:
+        named = [f"the input {x!r}" if isinstance(x, str) else f"the size of axis {x[1]} of {x[0]!r}" for x in deciders]
+        super().__init__(f"{reason}; here that is decided by {' and '.join(named)}" if named else reason)
+        self.deciders, self.inputs = deciders, inputs
 
 
 class ModelFileError(ZimtError):

@@ -4,11 +4,12 @@ from collections.abc import Callable, Mapping
 from itertools import chain
 from typing import NamedTuple, TypeAlias
 
+from zimt.errors import Decider
 from zimt_runtime.executable import Executable, Inputs, Outputs
 from zimt_runtime.signature import Array
 from zimt_runtime.sizes import evaluate_size
 
-Values: TypeAlias = Mapping[str, Array]  # of the inputs that a variant takes as constants
+Values: TypeAlias = Mapping[Decider, Array]  # of the inputs and sizes that a variant takes as constants
 
 
 class Binding(NamedTuple):

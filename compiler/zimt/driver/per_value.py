@@ -1,13 +1,15 @@
-"""A model whose structure depends on the values of some small inputs, such as the axes of a reduction."""
+"""A model whose structure depends on some sizes or on the values of small inputs, such as the axes of a reduction."""
 
 import threading
 from collections.abc import Callable, Mapping
 from typing import Any, NoReturn
 
+import numpy as np
+
 from zimt.driver.artifact import KernelSummary
 from zimt.driver.binding import Values
 from zimt.driver.model import MAX_VARIANTS, CompiledModel
-from zimt.errors import UnsupportedError, ValuesNeededError
+from zimt.errors import Decider, UnsupportedError, ValuesNeededError
 from zimt_runtime.executable import Inputs, Outputs
 from zimt_runtime.inputs import conform
 from zimt_runtime.model import Model, in_order
@@ -21,7 +23,7 @@ class ModelPerValue(Model):
         self.inputs, self.outputs = need.inputs, ()
         self.kernels: list[KernelSummary] = []
         self.compilations = 0
-        self._compile_for, self._reason, self._deciding = compile_for, str(need), set(need.names)
+        self._compile_for, self._reason, self._deciding = compile_for, str(need), dict.fromkeys(need.deciders)
         self._variants: dict[tuple[object, ...], CompiledModel] = {}  # the one used longest ago comes first
         self._choosing = threading.Lock()
 
@@ -38,15 +40,23 @@ class ModelPerValue(Model):
         return self._variant_for(inputs)._call(inputs)
 
     def _variant_for(self, inputs: Inputs) -> CompiledModel:
-        given = list(zip(inputs, self.inputs, strict=True))
+        given = {port.name: (x, port) for x, port in zip(inputs, self.inputs, strict=True)}
+
+        def value_of(decider: Decider) -> Array:
+            if isinstance(decider, str):
+                return conform(*given[decider])
+            x, port = given[decider[0]]
+            shape = x.shape if len(getattr(x, "shape", ())) == len(port.sizes) else conform(x, port).shape
+            return np.array(shape[decider[1]])
+
         with self._choosing:
             while True:
-                values = {port.name: conform(x, port) for x, port in given if port.name in self._deciding}
+                values = {decider: value_of(decider) for decider in self._deciding}
                 key = tuple((name, array.shape, array.tobytes()) for name, array in values.items())
                 try:
                     variant = self._variants.pop(key) if key in self._variants else self._compile(values)
                 except ValuesNeededError as need:  # a later node asks for more
-                    self._deciding.update(need.names)
+                    self._deciding |= dict.fromkeys(need.deciders)
                     continue
                 self._variants[key] = variant
                 if len(self._variants) > MAX_VARIANTS:

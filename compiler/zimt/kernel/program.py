@@ -44,13 +44,29 @@ class Bind:
 
 
 @dataclass(eq=False)
+class Resized:
+    """A result whose sizes a body decides. Each buffer that is filled gets memory of its own, and hands it on."""
+
+    given: list[Buffer]  # by each body
+    result: Buffer
+    initial: Buffer | None = None  # of a loop
+    carried: Buffer | None = None  # as the loop's body reads it
+
+    @property
+    def buffers(self) -> list[Buffer]:
+        return [*self.given, self.result, *filter(None, [self.initial, self.carried])]
+
+
+@dataclass(eq=False)
 class Control:
     """A branch with two bodies, or a loop with one, on a scalar bool."""
 
     condition: Buffer
     bodies: list[list[Step]]
     requirements: list[list[Constraint]]  # of each body
-    results: list[Buffer]
+    results: list[Buffer]  # but those that are resized
+    resized: list[Resized]
+    subject: str
 
     @property
     def buffers(self) -> list[Buffer]:

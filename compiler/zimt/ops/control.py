@@ -10,7 +10,7 @@ from zimt.graph.interpreter import bind, size_now
 from zimt.ops.elementwise import cast, require_same_dtype, require_same_shape
 from zimt.ops.sources import constant_array, contents
 from zimt.ops.views import reshape
-from zimt.shapes import Dim, TensorType, dtypes, symbols_of
+from zimt.shapes import Dim, Shape, TensorType, dtypes, symbols_of
 from zimt.shapes.dtypes import Array
 
 
@@ -71,6 +71,56 @@ class While(Primitive):
         return tuple(carried)
 
 
+class Resizing:
+    """A branch or loop whose bodies give results of their own sizes, and may take the carried values under new symbols.
+
+    `shapes` are those of the op's results. Their sizes and those of a body's inputs are bound as by BindDim.
+    """
+
+    shapes: tuple[Shape, ...]
+
+    def _result_types(self, *alternatives: Sequence[TensorType]) -> tuple[TensorType, ...]:
+        if {len(types) for types in alternatives} != {len(self.shapes)}:
+            raise ShapeError(f"the numbers of values differ from that of the shapes, {len(self.shapes)}")
+        for shape, *types in zip(self.shapes, *alternatives, strict=True):
+            require_same_dtype(*types)
+            if ranks := {type.rank for type in types} - {len(shape)}:
+                raise ShapeError(f"the ranks differ: {len(shape)} and {min(ranks)}")
+        return tuple(type.with_shape(shape) for type, shape in zip(alternatives[0], self.shapes, strict=True))
+
+    def _bound(self, results: tuple[Array, ...]) -> tuple[Array, ...]:
+        for shape, result in zip(self.shapes, results, strict=True):
+            for size, actual in zip(shape, result.shape, strict=True):
+                BindDim(size).reference(np.array(actual))
+        return results
+
+
+@primitive(Kind.HOST)
+class ResizingIf(If, Resizing):
+    shapes: tuple[Shape, ...]
+    has_effect = True  # it binds symbols
+
+    def infer(self, condition: TensorType, *operands: TensorType) -> tuple[TensorType, ...]:
+        return self._result_types(*([value.type for value in body.outputs] for body in (self.then, self.otherwise)))
+
+    def reference(self, condition: Array, *operands: Array) -> tuple[Array, ...]:
+        return self._bound(super().reference(condition, *operands))
+
+
+@primitive(Kind.HOST)
+class ResizingWhile(While, Resizing):
+    shapes: tuple[Shape, ...]
+    has_effect = True
+
+    def infer(self, *operands: TensorType) -> tuple[TensorType, ...]:
+        carried = len(self.body.outputs)
+        inside = ([value.type for value in values[:carried]] for values in (self.body.inputs, self.body.outputs))
+        return self._result_types(operands[:carried], *inside)
+
+    def reference(self, *operands: Array) -> tuple[Array, ...]:
+        return self._bound(super().reference(*operands))
+
+
 @primitive(Kind.HOST)
 class BindDim(Primitive):
     """From here on the dim equals an int64 scalar. That gives a new symbol its value, or else is checked."""
@@ -118,9 +168,15 @@ def _truth(condition: Value) -> Value:
 
 
 def cond(
-    condition: Value, then: Callable[[], Sequence[Value]], otherwise: Callable[[], Sequence[Value]]
+    condition: Value,
+    then: Callable[[], Sequence[Value]],
+    otherwise: Callable[[], Sequence[Value]],
+    resizing: bool = False,
 ) -> list[Value]:
-    """The results of one of two functions, which may use any value of the enclosing graph."""
+    """The results of one of two functions, which may use any value of the enclosing graph.
+
+    Their sizes are taken to be equal. With `resizing`, those that differ become new symbols.
+    """
     condition = _truth(condition)
     known = constant_array(condition)
     if known is not None:
@@ -133,7 +189,34 @@ def cond(
     for builder, _ in bodies:
         builder.graph.inputs = [builder.capture(outer) for outer in shared]
     first, second = (builder.finish(results) for builder, results in bodies)
-    return list(current().add(If(first, second), [condition, *shared]))
+    shapes = _common_shapes(first.outputs, second.outputs) if resizing else None
+    op = If(first, second) if shapes is None else ResizingIf(first, second, shapes)
+    return list(current().add(op, [condition, *shared]))
+
+
+def _common_shapes(*alternatives: Sequence[Value]) -> tuple[Shape, ...] | None:
+    """With a new symbol wherever the alternatives differ, or None if they never do."""
+    fresh: dict[tuple[Dim, ...], Dim] = {}
+
+    def common(*sizes: Dim) -> Dim:
+        if len(set(sizes)) > 1 and sizes not in fresh:
+            fresh[sizes] = constraints().fresh("n")
+        return fresh.get(sizes, sizes[0])
+
+    shapes = tuple(tuple(map(common, *(x.shape for x in values))) for values in zip(*alternatives, strict=False))
+    return shapes if fresh else None
+
+
+def repeat(
+    body: Callable[[list[Value]], Sequence[Value]], initial: Sequence[Value], types: Sequence[TensorType]
+) -> list[Value]:
+    """`while values[0]: values = body(values)`. The body sees the values as `types`, whose new symbols may vary."""
+    with current().nested() as builder:
+        before = [builder.input(type) for type in types]
+        graph = builder.finish(body(list(before)))
+    shapes = _common_shapes(initial, before, graph.outputs)
+    op = While(graph) if shapes is None else ResizingWhile(graph, shapes)
+    return list(current().add(op, [*initial, *builder.captured]))
 
 
 def while_loop(

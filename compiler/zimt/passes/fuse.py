@@ -8,8 +8,19 @@ from collections.abc import Container, Iterator, Sequence
 from zimt.graph import Graph, Kind, Layout, Node, Value
 from zimt.kernel.expr import Buffer
 from zimt.kernel.fused import Kernel
-from zimt.kernel.program import MOVED, NEW_CAPACITY, OLD_CAPACITY, Bind, Control, Launch, Program, Step, all_steps
-from zimt.ops.control import BindDim, If, While
+from zimt.kernel.program import (
+    MOVED,
+    NEW_CAPACITY,
+    OLD_CAPACITY,
+    Bind,
+    Control,
+    Launch,
+    Program,
+    Resized,
+    Step,
+    all_steps,
+)
+from zimt.ops.control import BindDim, If, Resizing, While
 from zimt.ops.indexing import Scatter
 from zimt.ops.splices import Concat, Write
 from zimt.ops.views import Transpose, replaced
@@ -177,28 +188,46 @@ class _Partition:
         return self.buffers[value]
 
     def _host_step(self, node: Node) -> None:
-        op, results = node.op, [self._home(value) for value in node.outputs]
-        step: Step
+        op = node.op
         if isinstance(op, BindDim):
-            step = Bind(op.dim, self._in_memory(node.inputs[0]), node.inputs[0].name or str(node.origin), op.complaint)
+            subject = node.inputs[0].name or str(node.origin)
+            step: Step = Bind(op.dim, self._in_memory(node.inputs[0]), subject, op.complaint)
         else:
-            if isinstance(op, While):
-                graphs = [op.body]
-                inputs = [self._copy(value, buffer) for value, buffer in zip(node.inputs, results, strict=False)]
-                inputs += map(self._in_memory, node.inputs[len(inputs) :])
-                condition = inputs[0]
-            else:
-                assert isinstance(op, If)
-                graphs = [op.then, op.otherwise]
-                condition, *inputs = map(self._in_memory, node.inputs)
-            bodies = [
-                _Partition(body, inputs, self.numbers, self.on_gpu).into(results, isinstance(op, While))
-                for body in graphs
-            ]
-            step = Control(condition, bodies, [body.requirements or [] for body in graphs], results)
+            step = self._control(node)
         self._flush()
         self.steps.append(step)
+
+    def _control(self, node: Node) -> Control:
+        op = node.op
+        assert isinstance(op, If | While)
+        graphs = [op.body] if isinstance(op, While) else [op.then, op.otherwise]
+        resized = {at: x for at in range(len(node.outputs)) if (x := self._resized(node, graphs, at))}
+        results = [resized[at].result if at in resized else self._home(x) for at, x in enumerate(node.outputs)]
+        if isinstance(op, While):
+            inputs = []
+            for at, (value, result) in enumerate(zip(node.inputs, results, strict=False)):
+                initial, carried = (resized[at].initial, resized[at].carried) if at in resized else (None, None)
+                self._copy(value, initial or result)
+                inputs.append(carried or result)
+            inputs += map(self._in_memory, node.inputs[len(inputs) :])
+            condition = inputs[0]
+        else:
+            condition, *inputs = map(self._in_memory, node.inputs)
+        bodies = []
+        for number, body in enumerate(graphs):
+            given = [resized[at].given[number] if at in resized else result for at, result in enumerate(results)]
+            bodies.append(_Partition(body, inputs, self.numbers, self.on_gpu).into(given, isinstance(op, While)))
         self.buffers.update(zip(node.outputs, results, strict=True))
+        plain = [result for at, result in enumerate(results) if at not in resized]
+        requirements = [body.requirements or [] for body in graphs]
+        return Control(condition, bodies, requirements, plain, list(resized.values()), str(node.origin))
+
+    def _resized(self, node: Node, bodies: Sequence[Graph], at: int) -> Resized | None:
+        given = [body.outputs[at] for body in bodies]
+        others = [node.outputs[at], *([node.inputs[at], bodies[0].inputs[at]] if isinstance(node.op, While) else [])]
+        if not isinstance(node.op, Resizing) or len({value.shape for value in (*given, *others)}) == 1:
+            return None
+        return Resized(list(map(self._temporary, given)), *map(self._temporary, others))
 
     def _flush(self) -> None:
         for group in self.grouping.groups:
@@ -211,8 +240,10 @@ def _drop_unread_stores(steps: list[Step], kept: set[Buffer]) -> None:
     for step in all_steps(steps):
         if isinstance(step, Launch):
             kept.update(load.detail for load in step.kernel.loads)
+        elif isinstance(step, Control):
+            kept.update([step.condition, *(buffer for x in step.resized for buffer in x.buffers)])
         else:
-            kept.add(step.condition if isinstance(step, Control) else step.buffers[0])
+            kept.add(step.buffers[0])
 
     def prune(body: list[Step]) -> None:
         for step in body:

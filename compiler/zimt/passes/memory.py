@@ -24,8 +24,9 @@ def _typical_bytes(buffer: Buffer) -> int:
 
 
 def _plan(steps: list[Step], placed: set[Buffer]) -> None:
-    """A new arena starts after each `Bind`, since the sizes that follow may depend on it."""
+    """A new arena starts after each step that binds symbols, since the sizes that follow may depend on it."""
     last_use = {buffer: position for position, step in enumerate(steps) for buffer in step.buffers}
+    placed.update(buffer for step in steps if isinstance(step, Control) for x in step.resized for buffer in x.buffers)
     planned: list[Step] = []
     arena: Arena | None = None
     free: list[list[Buffer]] = []
@@ -47,7 +48,7 @@ def _plan(steps: list[Step], placed: set[Buffer]) -> None:
         if isinstance(step, Control):
             for body in step.bodies:
                 _plan(body, placed)
-        elif isinstance(step, Bind):
+        if isinstance(step, Bind) or (isinstance(step, Control) and step.resized):
             arena, free, freed_after = None, [], defaultdict(list)
     steps[:] = planned
 

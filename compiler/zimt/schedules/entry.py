@@ -90,6 +90,7 @@ class _Entry:
         self.unchecked: list[Constraint] = self.known.residual()
         self.unsettled: list[tuple[Dim, Val, str, int | None]] = []  # a dim, its value, and whose axis it is
         self.arenas: list[Val] = []  # that are in use
+        self.loose: dict[Buffer, Val] = {}  # the memory of resized values, which outlives the steps that fill it
         self.sizes_only = True  # no kernel has run yet
         if any(SEED in kernel.symbols for kernel in program.kernels):
             self.scope.bound[SEED] = call.draw_seed()
@@ -174,15 +175,17 @@ class _Entry:
         """The code that follows relies on this, if only not to divide by zero, so a failure ends the call."""
         with self.b.when(_FAILS[relation](left, right)):
             self.call.fail(Check(texts, self.sizes_only), left, right)
-            for arena in self.arenas:
-                self.call.release(arena)
+            for memory in *self.arenas, *self.loose.values():
+                self.call.release(memory)
             self.b.statement("return")
 
     # Steps
 
-    def _steps(self, steps: Sequence[Step], outermost: bool = False) -> None:
+    def _steps(self, steps: Sequence[Step], outermost: bool = False, given: Sequence[Buffer] = ()) -> None:
         outer = len(self.arenas)
+        handed_on = [*given, *(x.initial for s in steps if isinstance(s, Control) for x in s.resized if x.initial)]
         for step in steps:
+            self._place_loose(handed_on)
             if outermost and not (isinstance(step, Bind) and step.source in self.program.inputs):
                 self._place_outputs()
             match step:
@@ -198,10 +201,16 @@ class _Entry:
                     self._settle()
                 case Control():
                     self._control(step)
+        self._place_loose(handed_on)
         if outermost:
             self._place_outputs()
         while len(self.arenas) > outer:
             self.call.release(self.arenas.pop())
+
+    def _place_loose(self, buffers: Sequence[Buffer]) -> None:
+        for buffer in buffers:
+            if buffer not in self.pointers and not self._unbound(*buffer.type.shape):
+                self.loose[buffer] = self._allocate(Arena([[buffer]]))
 
     def _place_outputs(self) -> None:
         """As early as their sizes allow, so that a caller's wrong guess at them wastes no work."""
@@ -291,20 +300,44 @@ class _Entry:
         holds = self._scalar(step.condition).ne(0)
         self.sizes_only = False
         if len(step.bodies) == 2:
-            self.b.branch(holds, lambda: self._body(step, 0), lambda: self._body(step, 1))
-            return
-        going = Cell(holds)
-        # The branch keeps the body's arithmetic from being lifted above the body's checks.
-        with self.b.loop_while(going), self.b.when(going.value, [going]):
-            self._body(step, 0)
-            going.value = self._scalar(step.condition).ne(0)
+            handed = self.b.branch(holds, lambda: self._body(step, 0), lambda: self._body(step, 1))
+        else:
+            going, cells = Cell(holds), list(map(Cell, self._hand_on(x.initial for x in step.resized)))
+            # The branch keeps the body's arithmetic from being lifted above the body's checks.
+            with self.b.loop_while(going, cells), self.b.when(going.value, [going, *cells]):
+                for cell, value in zip(cells, self._body(step, 0, [cell.value for cell in cells]), strict=True):
+                    cell.value = value
+                going.value = self._scalar(step.condition).ne(0)
+            handed = [cell.value for cell in cells]
+        if step.resized:
+            self.arenas += self._take_over([x.result for x in step.resized], handed, step.subject)
+            self._settle()
 
-    def _body(self, step: Control, number: int) -> None:
+    def _body(self, step: Control, number: int, handed: Sequence[Val] = ()) -> list[Val]:
         outer, resolve = dict(self.scope.bound), self.known.resolve
+        carried, given = [x.carried for x in step.resized if x.carried], [x.given[number] for x in step.resized]
+        self.loose.update(zip(carried, self._take_over(carried, handed, step.subject), strict=True))
         facts = (
             replace(fact, left=resolve(fact.left), right=resolve(fact.right)) for fact in step.requirements[number]
         )
         self.unchecked += dict.fromkeys(facts)
         self._settle()
-        self._steps(step.bodies[number])
+        self._steps(step.bodies[number], given=given)
+        for buffer in carried:
+            self.call.release(self.loose.pop(buffer))
+        results = self._hand_on(given)
         self.scope.bound = outer
+        return results
+
+    def _hand_on(self, buffers: Iterable[Buffer | None]) -> list[Val]:
+        """For each buffer its memory, and then its sizes."""
+        return [x for one in buffers if one for x in (self.loose.pop(one), *map(self.scope.dim, one.type.shape))]
+
+    def _take_over(self, buffers: Sequence[Buffer], handed: Sequence[Val], subject: str) -> list[Val]:
+        """Puts the buffers in memory that was handed on, and gives that. Their sizes are yet to be settled."""
+        values, blocks = iter(handed), []
+        for buffer in buffers:
+            blocks.append(next(values))
+            self.pointers[buffer] = blocks[-1].bitcast(_pointer_to(buffer).dtype)
+            self.unsettled += [(size, next(values), subject, axis) for axis, size in enumerate(buffer.type.shape)]
+        return blocks

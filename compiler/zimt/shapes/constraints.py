@@ -55,10 +55,10 @@ class Constraints:
             self.examples[name] = example
         return self.resolve(Symbol.of(name, low, high, 1).dim)
 
-    def fresh(self, stem: str, low: float = 0) -> Dim:
+    def fresh(self, stem: str, low: float = 0, high: float = math.inf) -> Dim:
         """A new symbol for an integer that depends on data."""
         name = next(name for n in range(len(self._late), 1 << 62) if (name := f"{stem}{n}") not in self._age)
-        return self.declare_from_data(name, low)
+        return self.declare_from_data(name, low, high)
 
     def declare_from_data(self, name: str, low: float = 0, high: float = math.inf) -> Dim:
         self._late.add(name)
@@ -215,7 +215,8 @@ class Constraints:
                 continue
             scaled = rate * leaf.dim - zero
             solution = scaled // rate
-            early_from_late = leaf.name not in self._late and self.depends_on_data(solution)
+            born = self._age.get(leaf.name, 0) if leaf.name in self._late else -1
+            early_from_late = any(x.name in self._late and self._age[x.name] > born for x in symbols_of(solution))
             if solution * rate == scaled and not early_from_late and self._fits(solution, leaf):
                 if self.resolve(zero) != zero:
                     return False  # fitting replaced a symbol, so `_assume` starts again

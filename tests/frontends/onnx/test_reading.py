@@ -129,7 +129,7 @@ def test_damaged_files_give_a_valid_graph_or_a_zimt_error(tmp_path):
     assert 500 < refused < 1000
 
 
-@pytest.mark.parametrize("opset", [6, onnx.defs.onnx_opset_version() + 1])
+@pytest.mark.parametrize("opset", [0, onnx.defs.onnx_opset_version() + 1])
 def test_opset_out_of_range(opset):
     with pytest.raises(UnsupportedError, match=f"has opset {opset}"):
         read_model(adder(opset))

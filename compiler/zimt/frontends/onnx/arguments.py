@@ -1,11 +1,12 @@
 """Reads the arguments of an op that are not data: sizes, axes and options."""
 
-from collections.abc import Mapping, Sequence
-from typing import TypeAlias, TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
 from zimt.errors import ShapeError, UnsupportedError
+from zimt.frontends.onnx.model import OnnxGraph, Unreadable
 from zimt.frontends.onnx.provenance import ask_for
 from zimt.graph import Value
 from zimt.ops.control import as_dim
@@ -16,6 +17,17 @@ from zimt.shapes.dtypes import Array
 
 Integers: TypeAlias = Value | Sequence[int]  # an input, or at older opsets an attribute
 T = TypeVar("T")
+
+
+class Subgraph(NamedTuple):
+    """Calling it builds its nodes on the given inputs. A loop passes its counter as `iteration`."""
+
+    graph: OnnxGraph
+    captured: dict[str, Value | Unreadable | None]  # what it reads from the graphs around it
+    build: Callable[..., list[Value]]
+
+    def __call__(self, *inputs: Value, iteration: Value | None = None) -> list[Value]:
+        return self.build(self.captured, inputs, iteration)
 
 
 def known_dims(integers: Integers) -> list[Dim] | None:

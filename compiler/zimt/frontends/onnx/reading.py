@@ -10,14 +10,25 @@ from typing import Any
 import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
-from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto
+from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto
 
 from zimt.errors import ModelFileError, UnsupportedError
-from zimt.frontends.onnx.model import DTYPES, Attribute, Input, OnnxGraph, OnnxModel, OnnxNode, Unreadable, type_name
+from zimt.frontends.onnx.model import (
+    DTYPES,
+    OLDEST_OPSET,
+    Attribute,
+    Input,
+    OnnxFunction,
+    OnnxGraph,
+    OnnxModel,
+    OnnxNode,
+    Reference,
+    Unreadable,
+    type_name,
+)
 from zimt.frontends.onnx.wire import Span, parse_outline
 from zimt.shapes.dtypes import Array
 
-OLDEST_OPSET = 7
 _DEFAULT_DOMAINS = ("", "ai.onnx")
 _LFS_POINTER = b"version https://git-lfs"
 
@@ -28,6 +39,10 @@ def read_model(source: str | os.PathLike[str] | ModelProto) -> OnnxModel:
         return _Reader(None).model(source, {})
     with _reading(Path(source)) as path:
         return _Reader(path).model(*_outline(path))
+
+
+def read_function(function: FunctionProto) -> OnnxFunction:
+    return _Reader(None).function(function)
 
 
 def external_files(path: Path) -> list[PurePosixPath]:
@@ -92,9 +107,13 @@ def _opset(model: ModelProto) -> int:
     if not model.opset_import:
         raise ModelFileError("the model names no opset, so it is truncated or is not an ONNX model")
     opset: int = max(versions, default=newest)
-    if not OLDEST_OPSET <= opset <= newest:
+    if not 1 <= opset <= newest:
         raise UnsupportedError(f"the model has opset {opset}; zimt reads opsets {OLDEST_OPSET} to {newest}")
     return opset
+
+
+def _op_type(domain: str, name: str) -> str:
+    return _text(name if domain in _DEFAULT_DOMAINS else f"{domain}.{name}")
 
 
 def _input(info: ValueInfoProto) -> Input:
@@ -124,20 +143,36 @@ class _Reader:
             raise ModelFileError("there is no graph with outputs, so this is truncated or is not an ONNX model")
         opset, graph = _opset(model), self.graph(model.graph, spans)
         inputs = tuple(_input(x) for x in model.graph.input if x.name not in graph.weights)
-        return OnnxModel(opset, inputs, graph, frozenset(self.data_files))
+        functions = {(_op_type(x.domain, x.name), x.overload): self.function(x) for x in model.functions}
+        return OnnxModel(opset, inputs, graph, frozenset(self.data_files), functions)
+
+    def function(self, function: FunctionProto) -> OnnxFunction:
+        body = OnnxGraph({}, tuple(map(self.node, function.node)), tuple(function.output), tuple(function.input))
+        defaults = {entry.name: Attribute(entry.type, self.attribute(entry)) for entry in function.attribute_proto}
+        versions = [entry.version for entry in function.opset_import if entry.domain in _DEFAULT_DOMAINS]
+        return OnnxFunction(body, defaults, max(versions, default=None))
 
     def graph(self, graph: GraphProto, spans: Mapping[int, Span]) -> OnnxGraph:
         weights = {_text(x.name): self.tensor(x, spans.get(number)) for number, x in enumerate(graph.initializer)}
         weights |= {sparse.values.name: Unreadable("a sparse tensor") for sparse in graph.sparse_initializer}
-        return OnnxGraph(weights, tuple(map(self.node, graph.node)), tuple(_text(y.name) for y in graph.output))
+        inputs = tuple(x.name for x in graph.input if x.name not in weights)
+        return OnnxGraph(weights, tuple(map(self.node, graph.node)), tuple(_text(y.name) for y in graph.output), inputs)
 
     def node(self, node: NodeProto) -> OnnxNode:
-        op_type = node.op_type if node.domain in _DEFAULT_DOMAINS else f"{node.domain}.{node.op_type}"
-        attributes = {entry.name: Attribute(entry.type, self.attribute(entry)) for entry in node.attribute}
+        def encoded(entry: AttributeProto) -> bytes:
+            return entry.g.SerializeToString() if node.domain not in _DEFAULT_DOMAINS else b""
+
+        attributes = {
+            entry.name: Attribute(entry.type, self.attribute(entry), encoded(entry)) for entry in node.attribute
+        }
         name = node.name or next(iter(node.output), "")
-        return OnnxNode(_text(op_type), name, tuple(node.input), tuple(node.output), attributes)
+        return OnnxNode(
+            _op_type(node.domain, node.op_type), name, tuple(node.input), tuple(node.output), attributes, node.overload
+        )
 
     def attribute(self, attribute: AttributeProto) -> Any:
+        if attribute.ref_attr_name:
+            return Reference(attribute.ref_attr_name)
         match attribute.type:
             case AttributeProto.INT:
                 return attribute.i
@@ -149,6 +184,8 @@ class _Reader:
                 return tuple(attribute.floats)
             case AttributeProto.STRING:
                 return attribute.s.decode(errors="replace")
+            case AttributeProto.STRINGS:
+                return tuple(text.decode(errors="replace") for text in attribute.strings)
             case AttributeProto.TENSOR:
                 return self.tensor(attribute.t, None)
             case AttributeProto.GRAPH:

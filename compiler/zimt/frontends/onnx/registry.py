@@ -2,7 +2,7 @@
 
 Inputs are passed by position, with None for one that is left out, and attributes by name. So an
 argument that moved from an attribute to an input, such as `axes`, is one parameter. A converter
-with the parameter `outputs` is told how many the node has, and a subgraph arrives as a function that builds it.
+with the parameter `outputs` is told how many the node has, and a subgraph arrives as a `Subgraph`.
 """
 
 import inspect
@@ -42,9 +42,9 @@ def takes_attributes_of(reader: Callable[..., object]) -> Callable[[C], C]:
     return extend
 
 
-def converter_for(op_type: str, opset: int) -> Converter:
-    versions = CONVERTERS[op_type]
-    return versions[max(since for since in versions if since <= opset)]
+def converter_for(op_type: str, opset: int) -> Converter | None:
+    versions = CONVERTERS.get(op_type, {})
+    return versions.get(max((since for since in versions if since <= opset), default=0))
 
 
 @cache

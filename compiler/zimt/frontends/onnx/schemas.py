@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import onnx
 from onnx.defs import OpSchema
 
-from zimt.errors import ProgramError, ShapeError
-from zimt.frontends.onnx.model import TYPE_STRINGS, OnnxNode
+from zimt.errors import ProgramError, ShapeError, UnsupportedError
+from zimt.frontends.onnx.model import OLDEST_OPSET, TYPE_STRINGS, OnnxNode
 from zimt.graph import Value
 from zimt.shapes.dtypes import NAMES, DType
 
@@ -16,7 +16,7 @@ from zimt.shapes.dtypes import NAMES, DType
 class _Parameter(NamedTuple):
     name: str
     optional: bool
-    type_variable: str  # parameters that share one have the same dtype
+    type_variable: str | None  # parameters that share one have the same dtype
     dtypes: frozenset[DType]
 
 
@@ -26,7 +26,7 @@ class Schema:
             _Parameter(
                 formal.name,
                 formal.option == OpSchema.FormalParameterOption.Optional,
-                formal.type_str,
+                formal.type_str if formal.is_homogeneous else None,
                 frozenset(dtype for dtype, text in TYPE_STRINGS.items() if text in formal.types),
             )
             for formal in schema.inputs
@@ -66,12 +66,27 @@ class Schema:
                     raise ProgramError(f"the input {parameter.name} is missing")
             elif operand.dtype not in parameter.dtypes:
                 raise ShapeError(f"the input {parameter.name} cannot be {NAMES[operand.dtype]} at this opset")
-            elif (first := bound.setdefault(parameter.type_variable, operand.dtype)) != operand.dtype:
+            elif (
+                parameter.type_variable
+                and (first := bound.setdefault(parameter.type_variable, operand.dtype)) != operand.dtype
+            ):
                 raise ShapeError(f"the dtypes differ: {NAMES[first]} and {NAMES[operand.dtype]}")
+
+
+def onnx_schema(op_type: str, opset: int) -> OpSchema | None:
+    """The opset is that of the default domain. Each of the others has one version of an op that zimt reads."""
+    domain, _, name = op_type.rpartition(".")
+    version = onnx.defs.onnx_opset_version() if domain else opset
+    return onnx.defs.get_schema(name, version, domain) if onnx.defs.has(name, version, domain) else None
 
 
 @cache
 def schema_for(op_type: str, opset: int) -> Schema:
-    if not onnx.defs.has(op_type, opset):
+    schema, oldest = onnx_schema(op_type, opset), onnx_schema(op_type, max(opset, OLDEST_OPSET))
+    if schema is None or oldest is None:
         raise ProgramError(f"opset {opset} does not have this op")
-    return Schema(onnx.defs.get_schema(op_type, opset))
+    if schema.since_version != oldest.since_version:
+        raise UnsupportedError(
+            f"the op has changed between opset {opset} and {OLDEST_OPSET}, the oldest that zimt reads"
+        )
+    return Schema(schema)

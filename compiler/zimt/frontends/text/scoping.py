@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 
 from zimt.frontends.text.scanner import Place, TextError
 from zimt.graph import Graph, Node, Value
-from zimt.ops.control import BindDim
+from zimt.ops.control import BindDim, Resizing, ResizingWhile
 from zimt.shapes import Dim, Symbol, symbols_of
 from zimt.shapes.dim import SEED, slope
 
@@ -54,18 +54,30 @@ class _Scopes:
             place = self._places[node]
             if isinstance(node.op, BindDim) and not node.op.complaint:
                 self.offer(resolve(node.op.dim), place)
-            self.use(map(resolve, _dims_of(node)), place)
             for body in vars(node.op).values():
                 if isinstance(body, Graph):
-                    self._walk_body(body, place)
+                    self._walk_body(body, node, place)
+            if isinstance(node.op, Resizing):
+                self._bind_shapes(node.outputs, place)
+            self.use(map(resolve, _dims_of(node)), place)
 
-    def _walk_body(self, body: Graph, place: Place) -> None:
-        outer = len(self._bound)
+    def _bind_shapes(self, values: Iterable[Value], place: Place) -> None:
+        for value in values:
+            for size in value.shape:
+                self.offer(size, place)
+
+    def _walk_body(self, body: Graph, node: Node, place: Place) -> None:
+        outer, results = len(self._bound), [size for value in body.outputs for size in value.shape]
+        self.use((size for value in node.inputs for size in value.shape), place)
+        if isinstance(node.op, ResizingWhile):
+            self._bind_shapes(body.inputs[: len(body.outputs)], place)
         self.use((size for value in body.inputs for size in value.shape), place)
         self.walk(body)
+        self.use(results, place)
         while len(self._bound) > outer:
             self._expired.add(self._bound.popitem()[0])
-        self.use((size for value in body.outputs for size in value.shape), place)
+        if not isinstance(node.op, Resizing):
+            self.use(results, place)
 
 
 def _dims_of(node: Node) -> list[Dim]:

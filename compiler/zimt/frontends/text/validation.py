@@ -10,7 +10,7 @@ from functools import cache
 
 from zimt.errors import ShapeError
 from zimt.graph import Graph, Kind, Primitive, Value, constraints
-from zimt.ops.control import BindDim, If, While
+from zimt.ops.control import BindDim, If, Resizing, While
 from zimt.ops.elementwise import FUNCTIONS, Elementwise, require_same_dtype, require_same_shape
 from zimt.ops.indexing import Gather, Scatter
 from zimt.ops.mixing import Mix
@@ -70,7 +70,8 @@ def check_operands(op: Primitive, operands: Sequence[Value]) -> None:
             _check_body(op.otherwise, types[1:])
         case While():
             _check_condition(types[0])
-            _check_body(op.body, types)
+            own = op.body.inputs[: len(op.body.outputs)] if isinstance(op, Resizing) else []  # `infer` checks these
+            _check_body(op.body, [*(value.type for value in own[: len(types)]), *types[len(own) :]])
             _need(bool(op.body.outputs), "the body must return the condition, and then the other carried values")
 
 

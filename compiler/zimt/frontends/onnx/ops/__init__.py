@@ -8,6 +8,7 @@ from zimt.frontends.onnx.ops import (  # noqa: F401
     networks,
     quantization,
     random,
+    recurrent,
     reductions,
     slicing,
     sources,
