@@ -1,12 +1,13 @@
-"""Whole models: at the usual sizes, at sizes and of kinds that nothing was tuned for, and in bfloat16."""
+"""Whole models: at the usual sizes, at sizes and of kinds that nothing was tuned for, with states, and in bfloat16."""
 
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from benchmarks.suite import Row, Suite
+from benchmarks.suite import Row, Suite, shown
 from benchmarks.zoo import feed_for, path_of
-from zimt.cli.engines import model_calls
+from zimt.cli.engines import Feed, compiled, model_calls
+from zimt.cli.racing import Call
 
 ENGINES = ("onnxruntime", "openvino", "zimt")
 
@@ -46,10 +47,12 @@ _OTHERS: list[Case] = [
     *_texts("t5_enc", (1, 100)),
     *_texts("piper", (1, 65)),
 ]
+_WITH_STATES = [case for case in USUAL + _ODD if "past" in case[1]]
 _IN_BFLOAT16: list[Case] = [*_texts("minilm", (8, 128)), *_texts("bert", (1, 128)), ("resnet50", {"batch": 1})]
 
 # Rounding is amplified in these: ONNX Runtime differs as much from itself without its optimiser, or from float64.
 _TOLERANCES = {"minilm_int8": 0.3, "smollm": 2e-2, "piper": 2e-3}
+_BFLOAT16_ERROR = 0.1
 
 
 def title_of(case: Case) -> str:
@@ -61,11 +64,46 @@ def title_of(case: Case) -> str:
 
 
 def run(suite: Suite) -> None:
-    for title, cases in {"Models": USUAL, "Models at odd sizes": _ODD, "Other models": _OTHERS}.items():
-        suite.show(title, [_race(suite, case) for case in cases if suite.wants(title_of(case))])
+    for heading, cases, race, suffix in (
+        ("Models", USUAL, _race, ""),
+        ("Models at odd sizes", _ODD, _race, ""),
+        ("Other models", _OTHERS, _race, ""),
+        ("Decoding, where zimt keeps the cache in a state", _WITH_STATES, _race_state, " state"),
+        ("In bfloat16, with the errors against ONNX Runtime's float32", _IN_BFLOAT16, _race_in_bfloat16, " bf16"),
+    ):
+        titled = {title_of(case) + suffix: case for case in cases}
+        suite.show(heading, [race(suite, title, case) for title, case in titled.items() if suite.wants(title)])
 
 
-def _race(suite: Suite, case: Case) -> Row:
+def _arguments(suite: Suite, case: Case) -> tuple[str, int, Feed]:
     name, sizes = case
-    calls = partial(model_calls, path_of(name), suite.threads, feed_for(name, **sizes))
-    return suite.race(title_of(case), calls, tolerance=_TOLERANCES.get(name))
+    return path_of(name), suite.threads, feed_for(name, **sizes)
+
+
+def _race(suite: Suite, title: str, case: Case) -> Row:
+    return suite.race(title, partial(model_calls, *_arguments(suite, case)), tolerance=_TOLERANCES.get(case[0]))
+
+
+def _race_in_bfloat16(suite: Suite, title: str, case: Case) -> Row:
+    row = suite.race(title, partial(model_calls, *_arguments(suite, case), precision="bf16"), tolerance=_BFLOAT16_ERROR)
+    errors = {engine: outcome.difference for engine, outcome in row.outcomes.items() if engine != "onnxruntime"}
+    row.columns = {f"{engine}'s error": shown(error, "{:.1e}".format) for engine, error in errors.items()}
+    return row
+
+
+def _race_state(suite: Suite, title: str, case: Case) -> Row:
+    return suite.race(title, partial(_logits_calls, *_arguments(suite, case)), tolerance=_TOLERANCES.get(case[0]))
+
+
+def _logits_calls(path: str, threads: int, feed: Feed, engine: str) -> list[Call]:
+    if engine != "zimt":
+        return [lambda call=call: call()[0] for call in model_calls(path, threads, feed, engine)]
+    state = compiled(path, threads, None).state()
+    state.write({name: feed[name] for name in state.ties})
+    past, rest = state.length, [feed[port.name] for port in state.inputs]
+
+    def step() -> Any:
+        state.truncate(past)
+        return state(*rest)
+
+    return [step]

@@ -115,7 +115,7 @@ def _torch_model(name: str) -> Any:
         return model.encoder if name == "whisper_enc" else model
     torch.manual_seed(0)
     architecture = getattr(transformers, _ARCHITECTURES[name])
-    model = architecture(architecture.config_class())
+    model = architecture(architecture.config_class(attn_implementation="eager"))  # torch cannot export T5's other one
     for layer in model.modules():  # the default of 0.02 would shrink a deep network's values to subnormals
         if isinstance(layer, torch.nn.Conv2d):
             torch.nn.init.kaiming_normal_(layer.weight)
