@@ -86,7 +86,8 @@ void *zimt_state_view(const zimt_state *self, int64_t tie, zimt_tensor *view) {
     return self->context.stream;
 }
 
-static int64_t copy_to_next(zimt_state *self, int64_t tie, const zimt_tensor *given, int64_t length, zimt_error *error) {
+static int64_t copy_to_next(zimt_state *self, int64_t tie, const zimt_tensor *given, int64_t length,
+                            zimt_error *error) {
     int64_t position = self->ties[tie].input;
     const zimt_port *port = &self->program->inputs[position];
     if (given->dtype != port->dtype || given->rank != port->rank || given->device != ZIMT_DEVICE_CPU)

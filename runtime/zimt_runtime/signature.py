@@ -83,6 +83,5 @@ class Signature:
 
         inputs, outputs = (tuple(map(port, fields[side])) for side in ("inputs", "outputs"))
         checks = tuple(Check(tuple(check["texts"]), check["on_sizes"]) for check in fields["checks"])
-        stored_ties = fields.get("ties", ())  # older exports have none
-        ties = tuple(Tie(input, output, axis, tuple(map(tuple, sizes))) for input, output, axis, sizes in stored_ties)
+        ties = tuple(Tie(input, output, axis, tuple(map(tuple, sizes))) for input, output, axis, sizes in fields["ties"])
         return cls(inputs, outputs, checks, fields["sizes_depend_on_data"], ties)

@@ -149,7 +149,8 @@ const char *EXPORTED(explain)(const zimt_error *error, char *text, int64_t size)
         return SAY("%s: the supplied output has another dtype, rank or size",
                    name_of(OUTPUTS, SIGNATURE.output_count, first));
     case ZIMT_OVERLAP:
-        return SAY("%s is written to, but shares memory with %s", input, name_of(INPUTS, SIGNATURE.input_count, second));
+        return SAY("%s is written to, but shares memory with %s", input,
+                   name_of(INPUTS, SIGNATURE.input_count, second));
     case ZIMT_NO_MEMORY: return SAY("could not allocate %lld bytes", first);
     case ZIMT_CANCELLED: return SAY("the run was cancelled");
     case ZIMT_WRONG_CPU:
