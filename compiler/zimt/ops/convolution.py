@@ -128,11 +128,11 @@ def _by_tap(image: Value, weight: Value, slides: Sequence[Slide]) -> Value:
     result = _convolve(image, pointwise, [Slide(1)] * rank)
     result = move_axes(reshape(result, [*image.shape[:-1], groups, *taps, outputs]), [rank + 1], [-2])
     for axis, slide in enumerate(slides, 1):
-        result = _overlap_add(result, axis, rank + 1, slide)
+        result = overlap_add(result, axis, rank + 1, slide)
     return reshape(result, [*result.shape[:-2], groups * outputs])
 
 
-def _overlap_add(products: Value, axis: int, tap_axis: int, slide: Slide) -> Value:
+def overlap_add(products: Value, axis: int, tap_axis: int, slide: Slide) -> Value:
     shape = replaced(products.shape, tap_axis)
     size = dim_max((shape[axis] - 1) * slide.stride + slide.span, 0)
     zeros = broadcast_to(e.scalar(0, products.dtype), replaced(shape, axis, size))

@@ -116,6 +116,11 @@ def take(data: Value, indices: Value, axis: int) -> Value:
     return move_axes(gathered, range(indices.rank), range(axis, axis + indices.rank))
 
 
+def unstack(x: Value, axis: int) -> list[Value]:
+    """The slices along an axis of a fixed size."""
+    return [squeeze(narrow(x, axis, at, 1), [axis]) for at in range(constraints().specialize(x.shape[axis]))]
+
+
 def axis_iota(shape: Shape, axis: int) -> Value:
     """Counts along one axis, and has size 1 along the others."""
     return reshape(iota(shape[axis]), [size if other == axis else 1 for other, size in enumerate(shape)])

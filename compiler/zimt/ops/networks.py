@@ -129,8 +129,13 @@ def rotary_embedding(x: Value, positions: Value, base: Value, interleaved: bool 
     pairs = x.shape[-1] // 2
     rates = e.power(e.cast(base, x.dtype), e.div(e.cast(iota(pairs), x.dtype), -pairs))
     angles = e.mul(expand_dims(e.cast(positions, x.dtype), [-1]), rates)
+    return turn_pairs(x, e.cos(angles), e.sin(angles), interleaved)
+
+
+def turn_pairs(x: Value, cosine: Value, sine: Value, interleaved: bool) -> Value:
+    pairs = x.shape[-1] // 2
     first, second = (narrow(x, -1, k, pairs, 2) if interleaved else narrow(x, -1, k * pairs, pairs) for k in (0, 1))
-    cosine, sine = (broadcast_to(turn(angles), first.shape) for turn in (e.cos, e.sin))
+    cosine, sine = (broadcast_to(table, first.shape) for table in (cosine, sine))
     turned = [e.sub(e.mul(first, cosine), e.mul(second, sine)), e.add(e.mul(second, cosine), e.mul(first, sine))]
     return reshape(stack(turned, -1 if interleaved else -2), x.shape)
 

@@ -5,8 +5,10 @@ argument that moved from an attribute to an input, such as `axes`, is one parame
 with the parameter `outputs` is told how many the node has, and a subgraph arrives as a `Subgraph`.
 """
 
+import importlib
 import inspect
-from collections.abc import Callable, Sequence
+import pkgutil
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import TypeAlias, TypeVar
 
@@ -15,13 +17,37 @@ from zimt.graph import Value
 Converter: TypeAlias = Callable[..., Value | Sequence[Value]]
 C = TypeVar("C", bound=Converter)
 
-CONVERTERS: dict[str, dict[int, Converter]] = {}  # by op type, then by the first opset that it serves
+_REGISTERED: dict[str, dict[int, Converter]] = {}  # by op type, then by the first opset that it serves
 _READERS: dict[Converter, Callable[..., object]] = {}
+
+
+@cache
+def _with_every_family() -> dict[str, dict[int, Converter]]:
+    package = importlib.import_module("zimt.frontends.onnx.ops")
+    for family in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
+        importlib.import_module(family.name)
+    return _REGISTERED
+
+
+class _Table(Mapping[str, Mapping[int, Converter]]):
+    """A model of common ops does not wait for the other families to be imported."""
+
+    def __getitem__(self, op_type: str) -> Mapping[int, Converter]:
+        return _REGISTERED.get(op_type) or _with_every_family()[op_type]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(_with_every_family())
+
+    def __len__(self) -> int:
+        return len(_with_every_family())
+
+
+CONVERTERS = _Table()
 
 
 def op(op_type: str, since: int = 1) -> Callable[[C], C]:
     def register(converter: C) -> C:
-        CONVERTERS.setdefault(op_type, {})[since] = converter
+        _REGISTERED.setdefault(op_type, {})[since] = converter
         return converter
 
     return register

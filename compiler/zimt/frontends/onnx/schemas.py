@@ -8,6 +8,7 @@ import onnx
 from onnx.defs import OpSchema
 
 from zimt.errors import ProgramError, ShapeError, UnsupportedError
+from zimt.frontends.onnx.contrib import CONTRIB_OPS, contrib_schema
 from zimt.frontends.onnx.model import OLDEST_OPSET, TYPE_STRINGS, OnnxNode
 from zimt.graph import Value
 from zimt.shapes.dtypes import NAMES, DType
@@ -82,6 +83,8 @@ def onnx_schema(op_type: str, opset: int) -> OpSchema | None:
 
 @cache
 def schema_for(op_type: str, opset: int) -> Schema:
+    if op_type in CONTRIB_OPS:
+        return Schema(contrib_schema(op_type))
     schema, oldest = onnx_schema(op_type, opset), onnx_schema(op_type, max(opset, OLDEST_OPSET))
     if schema is None or oldest is None:
         raise ProgramError(f"opset {opset} does not have this op")
