@@ -20,7 +20,9 @@ LAYERS = [
     {"passes", "codegen", "frontends"},
     {"schedules"},
     {"driver"},
-    {"nn", "onnx_backend"},
+    {"analysis"},
+    {"checking"},
+    {"nn", "onnx_backend", "testing"},
     {"cli"},
     {"__main__"},
 ]

@@ -10,6 +10,8 @@ from compile_helpers import compile_graph
 from zimt.frontends.numpy import trace_call
 from zimt.shapes import dtypes
 
+TOLERANCES = {dtypes.f64: 1e-12, dtypes.f32: 1e-5, dtypes.f16: 2e-3, dtypes.bf16: 2e-2}
+
 
 @functools.lru_cache(maxsize=4)
 def _compiled(traced):
@@ -32,7 +34,7 @@ def assert_same(actual, expected):
     if isinstance(expected, np.ndarray | np.generic):
         assert isinstance(actual, np.ndarray | np.generic), type(actual)
         assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
-        tolerance = {dtypes.f64: 1e-12, dtypes.f32: 1e-5, dtypes.f16: 2e-3, dtypes.bf16: 2e-2}.get(expected.dtype)
+        tolerance = TOLERANCES.get(expected.dtype)
         if tolerance is None:
             np.testing.assert_array_equal(actual, expected)
         else:

@@ -9,12 +9,25 @@ from typing import TYPE_CHECKING, Any
 from zimt.errors import ZimtError
 
 if TYPE_CHECKING:
-    from zimt import nn, onnx_backend
+    from zimt import nn, onnx_backend, testing
     from zimt.driver.model import CompiledModel
     from zimt.driver.per_value import ModelPerValue
     from zimt.frontends.numpy.control import cond, scan, while_loop
+    from zimt.shapes import TensorType
 
-__all__ = ["ZimtError", "compile", "cond", "jit", "nn", "onnx_backend", "save_graph", "scan", "while_loop"]
+__all__ = [
+    "ZimtError",
+    "compile",
+    "cond",
+    "infer_shapes",
+    "jit",
+    "nn",
+    "onnx_backend",
+    "save_graph",
+    "scan",
+    "testing",
+    "while_loop",
+]
 
 _CONTROL_FLOW = ("cond", "scan", "while_loop")
 
@@ -60,6 +73,15 @@ def compile(
     return compile_model(source, inputs, Options(target, cpu, threads, precision), shapes or {})
 
 
+def infer_shapes(
+    source: Any, *, inputs: Sequence[str] | None = None, shapes: Mapping[str, int | tuple[int, int]] | None = None
+) -> dict[str, "TensorType"]:
+    """The type of each value in anything that `compile` takes, in terms of the inputs' dims."""
+    from zimt.analysis.subject import open_subject
+
+    return {name: value.type for name, value in open_subject(source, inputs, shapes, weights=False).values.items()}
+
+
 def save_graph(
     source: Any,
     path: str | os.PathLike[str],
@@ -76,6 +98,6 @@ def save_graph(
 def __getattr__(name: str) -> Any:
     if name in _CONTROL_FLOW:
         return getattr(importlib.import_module("zimt.frontends.numpy.control"), name)
-    if name in ("nn", "onnx_backend"):
+    if name in ("nn", "onnx_backend", "testing"):
         return importlib.import_module(f"zimt.{name}")
     raise AttributeError(f"module 'zimt' has no attribute {name!r}")

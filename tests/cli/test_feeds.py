@@ -2,9 +2,9 @@ import ml_dtypes
 import numpy as np
 import pytest
 
+from zimt.checking.arrays import write_arrays
 from zimt.cli.arguments import make_parser
 from zimt.cli.feeds import make_feed
-from zimt.cli.files import write_outputs
 from zimt.errors import ZimtError
 from zimt_runtime.signature import Port
 
@@ -115,7 +115,7 @@ def test_truncated_files_are_refused(tmp_path, name):
 
 def test_outputs_keep_any_name(tmp_path):
     outputs = {"file": np.arange(3), "a/b:0": np.float32([[1.5]]), "narrow": np.array([0.5], ml_dtypes.bfloat16)}
-    write_outputs(tmp_path / "out.npz", outputs)
+    write_arrays(tmp_path / "out.npz", outputs)
     with np.load("out.npz") as saved:
         assert {name: array.tolist() for name, array in saved.items()} == {
             "file": [0, 1, 2],
@@ -131,5 +131,5 @@ def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
     monkeypatch.setattr(np.lib.format, "write_array", full_disk)
     with pytest.raises(ZimtError, match=r"cannot write .*mask.npz: No space left"):
-        write_outputs(tmp_path / "mask.npz", {"x": np.ones(3)})
+        write_arrays(tmp_path / "mask.npz", {"x": np.ones(3)})
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before

@@ -25,6 +25,9 @@ def make_parser() -> ArgumentParser:
 
     _add_export(command("compile", "Export a model as libraries with a C header, or as source."))
 
+    _add_shapes(command("shapes", "Show a model's shapes in terms of its inputs' dims, and what it needs of them."))
+    _add_check(command("check", "Test a model at many sizes, and shrink any failure to the smallest."))
+
     cache = command("cache", "Show the cache of compiled code, or clear it.")
     cache.add_argument("action", nargs="?", choices=("show", "clear"), default="show")
 
@@ -48,6 +51,32 @@ def _add_export(parser: ArgumentParser) -> None:
     parser.add_argument("--arch", metavar="sm_NN,...", help="for cuda (default: this machine's GPU, or else sm_90)")
     cpus = "native, any of x86-64-v2, x86-64-v3, x86-64-v4, or any of aarch64, aarch64-dotprod"
     parser.add_argument("--cpu", default="native", metavar="NAME,...", help=cpus)
+    _add_bounds(parser)
+    parser.add_argument("--name", default="model", metavar="PREFIX", help="of the C functions (default: %(default)s)")
+
+
+def _add_shapes(parser: ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help=_MODEL_HELP)
+    parser.add_argument("--all", action="store_true", help="list every value, not only the inputs and outputs")
+    parser.add_argument("--json", action="store_true", help="print JSON")
+    parser.add_argument("-o", "--output", type=Path, metavar="FILE.onnx", help="write a copy that declares the shapes")
+
+
+def _add_check(parser: ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help=_MODEL_HELP)
+    parser.add_argument("--against", choices=["onnxruntime"], help="the reference (default: zimt's NumPy interpreter)")
+    _add_target(parser)
+    _add_bounds(parser)
+    parser.add_argument("--cases", type=_at_least(1), default=24, metavar="N", help="sizes to try (default: 24)")
+    parser.add_argument("--seed", type=_at_least(0), default=0, help="of the sizes and inputs (default: %(default)s)")
+    parser.add_argument("--tolerance", type=float, metavar="X", help="each element may be off by X * (1 + |reference|)")
+    parser.add_argument(
+        "-o", "--output", type=Path, metavar="DIR", help="where a reproducer's folder goes (default: .)"
+    )
+    add_threads(parser)
+
+
+def _add_bounds(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--shape",
         type=_by_dim(_size_or_bounds),
@@ -56,7 +85,6 @@ def _add_export(parser: ArgumentParser) -> None:
         metavar="DIM=SIZE|LEAST:MOST,...",
         help="fix or bound dims; the start of a dim's name is enough",
     )
-    parser.add_argument("--name", default="model", metavar="PREFIX", help="of the C functions (default: %(default)s)")
 
 
 def _add_target(parser: ArgumentParser) -> None:

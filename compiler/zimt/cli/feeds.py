@@ -6,6 +6,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from zimt.checking.arrays import random_array
 from zimt.cli.display import say
 from zimt.cli.files import read_inputs
 from zimt.errors import InputError
@@ -34,7 +35,7 @@ def make_feed(ports: Sequence[Port], options: Namespace) -> dict[str, Array]:
     for port in ports:
         if port.name not in feed:
             shape = [sizes[text] if text in sizes else evaluate_size(text, sizes.__getitem__) for text in port.sizes]
-            feed[port.name] = _random(port, shape, generator)
+            feed[port.name] = random_array(port.name, port.dtype, shape, generator)
     return feed
 
 
@@ -65,15 +66,3 @@ def _names_in(text: str) -> list[str]:
     except ValueError:  # a model may name a dim with any text
         return [text]
     return names
-
-
-def _random(port: Port, shape: Sequence[int], generator: np.random.Generator) -> Array:
-    """0 and 1 are valid as token ids, token types and indices. A mask of ones leaves no row empty."""
-    try:
-        if "mask" in port.name.lower():
-            return np.ones(shape, port.dtype)
-        if port.dtype.kind in "biu":
-            return generator.integers(0, 2, shape).astype(port.dtype)
-        return generator.standard_normal(shape).astype(port.dtype)
-    except (ValueError, MemoryError) as error:
-        raise InputError(f"{port.name}: cannot make an array of shape {shape}: {error}") from None

@@ -1,15 +1,14 @@
-"""Arrays in .npy and .npz files."""
+"""Inputs in .npy and .npz files."""
 
-import tempfile
 import zipfile
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from tokenize import TokenError
 
 import numpy as np
 
-from zimt.errors import InputError, ZimtError
+from zimt.errors import InputError
 from zimt_runtime.signature import Array
 
 
@@ -49,23 +48,3 @@ def _read(path: str) -> Array | dict[str, Array]:
         raise InputError(f"cannot read {path}: {error.strerror or error}") from None
     except (ValueError, EOFError, MemoryError, TokenError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(f"cannot read {path} as a .npy or .npz file: {error}") from None
-
-
-def write_outputs(path: Path, outputs: Mapping[str, Array]) -> None:
-    """The file appears whole, or not at all."""
-    try:
-        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".zimt-") as folder:
-            draft = Path(folder, path.name)
-            # np.savez would take an output named "file" for its own argument.
-            with zipfile.ZipFile(draft, "w") as archive:
-                for name, array in outputs.items():
-                    with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                        np.lib.format.write_array(member, _storable(array), allow_pickle=False)
-            draft.replace(path)
-    except OSError as error:
-        raise ZimtError(f"cannot write {path}: {error.strerror or error}") from None
-
-
-def _storable(array: Array) -> Array:
-    """The .npy format has no bfloat16; float32 holds it exactly."""
-    return array.astype(np.float32) if array.dtype.kind == "V" else array

@@ -8,9 +8,9 @@ import numpy as np
 
 import zimt
 import zimt_runtime
+from zimt.checking.arrays import write_arrays
 from zimt.cli.display import duration, say, show_table, type_of
 from zimt.cli.feeds import make_feed
-from zimt.cli.files import write_outputs
 from zimt_runtime.signature import Array
 
 
@@ -27,7 +27,7 @@ def main(options: Namespace) -> None:
     outputs = model.run(feed)
     running = perf_counter() - start
     if options.output:
-        write_outputs(options.output, outputs)
+        write_arrays(options.output, outputs)
     done = "Loaded" if is_export else "Loaded and compiled"
     say(f"{done} in {duration(compiling)}; the first run took {duration(running)}.")
     rows = [(name, type_of(array), *_statistics(array)) for name, array in outputs.items()]

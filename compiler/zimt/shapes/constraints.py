@@ -36,6 +36,8 @@ class Constraints:
         self.conditional: list[Constraint] | None = None  # of the body that is being built
         self.imposed: list[Constraint] = []  # as stated, for messages
         self.unstretched: list[tuple[Dim, Dim]] = []  # pairs taken as equal, though the source lets either be 1
+        self.absorbed: list[tuple[Symbol, Dim, Constraint | None]] = []  # each replacement, and the fact behind it
+        self._assuming: Constraint | None = None
         self._kept: dict[tuple[Dim, bool, bool], Constraint] = {}
         self._guards: list[Constraint] = []
         self._age: dict[str, int] = {}
@@ -122,6 +124,7 @@ class Constraints:
         low, high = interval(size)
         if math.isfinite(high) and high // divisor * divisor < low:
             raise ShapeError(f"the size must be a multiple of {divisor}")
+        self._assuming = None
         self._divide(size, divisor)
 
     def guard(self, left: Dim, relation: Relation, right: Dim, reason: str) -> None:
@@ -177,6 +180,7 @@ class Constraints:
         left, right = self.resolve(fact.left), self.resolve(fact.right)
         if surely(left, fact.relation, right):
             return
+        self._assuming = fact
         if fact.relation == "==":
             absorbed = self._solve(left - right)
         elif fact.relation == "!=":
@@ -259,13 +263,15 @@ class Constraints:
         return False
 
     def _replace(self, leaf: Symbol, dim: Dim) -> None:
-        dim = self.resolve(dim)
+        dim, cause = self.resolve(dim), self._assuming
+        self.absorbed.append((leaf, dim, cause))
         step = Substitution({leaf: dim})
         self._replacements = {old: step(new) for old, new in self._replacements.items()} | {leaf: dim}
         self.resolve = Substitution(self._replacements)
         stale = [key for key, fact in self._kept.items() if leaf in symbols_of(fact.left, fact.right)]
         for fact in [self._kept.pop(key) for key in stale]:
             self._assume(fact)
+        self._assuming = cause
 
 
 def _key(left: Dim, relation: Relation, right: Dim) -> tuple[Dim, bool, bool]:

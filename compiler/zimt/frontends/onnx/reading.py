@@ -3,9 +3,9 @@
 import math
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import onnx
@@ -26,10 +26,12 @@ from zimt.frontends.onnx.model import (
     Unreadable,
     type_name,
 )
-from zimt.frontends.onnx.wire import Span, parse_outline
+from zimt.frontends.onnx.wire import Span, parse_outline, parse_skeleton
 from zimt.shapes.dtypes import Array
 
 _DEFAULT_DOMAINS = ("", "ai.onnx")
+LARGE_WEIGHT = 1 << 12  # elements
+_MAX_ELEMENT_BYTES = 10  # as a varint
 _LFS_POINTER = b"version https://git-lfs"
 
 
@@ -45,10 +47,23 @@ def read_function(function: FunctionProto) -> OnnxFunction:
     return _Reader(None).function(function)
 
 
+def read_skeleton(path: Path) -> ModelProto:
+    """The file's message, without the data of large weights."""
+    with _reading(path), _opened(path) as (file, size):
+        return parse_skeleton(file, size, LARGE_WEIGHT * _MAX_ELEMENT_BYTES)
+
+
+def read_structure(model: ModelProto, path: Path | None) -> OnnxModel:
+    """As `read_model`, for a skeleton or a whole model. Large weights are zeros that take no memory."""
+    with _reading(path) if path else nullcontext():
+        return _Reader(path, LARGE_WEIGHT).model(model, {})
+
+
 def external_files(path: Path) -> list[PurePosixPath]:
     """The files that hold a model's external data, relative to its folder."""
     with _reading(path):
-        tensors = _tensors(_outline(path)[0].graph)
+        model = _outline(path)[0]
+        tensors = _tensors(model.graph, *(GraphProto(node=function.node) for function in model.functions))
         return sorted({_location(tensor) for tensor in tensors if tensor.data_location == TensorProto.EXTERNAL})
 
 
@@ -65,13 +80,19 @@ def _reading(path: Path) -> Iterator[Path]:
 
 
 def _outline(path: Path) -> tuple[ModelProto, dict[int, Span]]:
+    with _opened(path) as (file, size):
+        return parse_outline(file, size)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[tuple[BinaryIO, int]]:
     with path.open("rb") as file:
         head = file.read(len(_LFS_POINTER))
         if not head:
             raise ModelFileError("the file is empty")
         if head == _LFS_POINTER:
             raise ModelFileError("this is a Git LFS pointer, not the model; fetch it with `git lfs pull`")
-        return parse_outline(file, file.seek(0, os.SEEK_END))
+        yield file, file.seek(0, os.SEEK_END)
 
 
 def _text(field: str | bytes) -> str:
@@ -81,10 +102,10 @@ def _text(field: str | bytes) -> str:
     return field
 
 
-def _tensors(graph: GraphProto) -> Iterator[TensorProto]:
-    yield from graph.initializer
-    for node in graph.node:
-        for attribute in node.attribute:
+def _tensors(*graphs: GraphProto) -> Iterator[TensorProto]:
+    for graph in graphs:
+        yield from graph.initializer
+        for attribute in (attribute for node in graph.node for attribute in node.attribute):
             yield attribute.t
             yield from _tensors(attribute.g)
 
@@ -134,8 +155,8 @@ def _input(info: ValueInfoProto) -> Input:
 
 
 class _Reader:
-    def __init__(self, path: Path | None) -> None:
-        self.path = path
+    def __init__(self, path: Path | None, most_elements: float = math.inf) -> None:
+        self.path, self.most_elements = path, most_elements
         self.data_files: set[Path] = set()
 
     def model(self, model: ModelProto, spans: Mapping[int, Span]) -> OnnxModel:
@@ -198,6 +219,8 @@ class _Reader:
         try:
             if min(tensor.dims, default=0) < 0:
                 raise ValueError("a size is negative")
+            if math.prod(tensor.dims) > self.most_elements:
+                return np.broadcast_to(np.zeros((), DTYPES[tensor.data_type]), tuple(tensor.dims))
             if tensor.data_location == TensorProto.EXTERNAL:
                 return self.external(tensor)
             if self.path and span:
@@ -210,14 +233,19 @@ class _Reader:
         location = _location(tensor)
         if self.path is None:
             raise ModelFileError(f"the data of {tensor.name!r} is in the file {location}; pass the model's path")
-        file = self.path.parent / location
-        if not any(map(Path(os.path.realpath(file)).is_relative_to, _homes(self.path))):
-            raise ModelFileError(f"the external data file {location} is a link that leaves the model's folder")
-        if not file.is_file():
-            raise ModelFileError(f"the external data file {file} is missing")
+        file = external_path(self.path, location)
         self.data_files.add(file)
         entries = _external_data(tensor)
         return _load(tensor, file, Span(int(entries.get("offset", 0)), int(entries.get("length", _bytes(tensor)))))
+
+
+def external_path(model: Path, location: PurePosixPath) -> Path:
+    file = model.parent / location
+    if not any(map(Path(os.path.realpath(file)).is_relative_to, _homes(model))):
+        raise ModelFileError(f"the external data file {location} is a link that leaves the model's folder")
+    if not file.is_file():
+        raise ModelFileError(f"the external data file {file} is missing")
+    return file
 
 
 def _homes(model: Path) -> list[Path]:

@@ -1,0 +1,174 @@
+"""What compiled code is compared with. Each reference also holds the real shapes against the inferred ones."""
+
+import copy
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+from importlib.util import find_spec
+from typing import Any, Self
+
+import numpy as np
+
+from zimt.analysis.sizes import Sizes
+from zimt.analysis.subject import Subject
+from zimt.checking.comparing import shape_fault
+from zimt.checking.feeds import Feed
+from zimt.errors import InputError, ZimtError
+from zimt.graph import Node, Value, interpret
+from zimt.graph.interpreter import size_now
+from zimt.shapes.dtypes import Array
+from zimt.shapes.parsing import parse_type
+
+
+class RefusedError(Exception):
+    """The reference does not take these inputs."""
+
+
+class WrongShapeError(Exception):
+    def __init__(self, value: str, fault: str) -> None:
+        self.value, self.fault = value, fault
+
+
+class Interpreter:
+    """It runs the graph as it was imported, so it tests all that comes after the front end."""
+
+    name = "the NumPy interpreter"
+
+    def __init__(self, subject: Subject) -> None:
+        self.subject = subject
+
+    def run(self, feed: Feed, sizes: Sizes) -> list[Array]:
+        """The outputs, and then the inputs as the program leaves them."""
+        arguments = [array.copy() for array in feed.values()]
+        try:
+            return [*interpret(self.subject.graph, arguments, self._check_shapes), *arguments]
+        except (InputError, ValueError, IndexError, MemoryError) as error:
+            raise RefusedError(error) from None
+
+    def value(self, value: Value, feed: Feed) -> Array:
+        graph = replace(self.subject.graph, outputs=[value], output_names=["value"])
+        return interpret(graph, [array.copy() for array in feed.values()])[0]
+
+    def _check_shapes(self, node: Node, results: Sequence[Array]) -> Sequence[Array]:
+        for value, result in zip(node.outputs, results, strict=True):
+            if tuple(map(size_now, value.shape)) != result.shape:
+                sizes = [size_now(size) for size in value.shape]
+                fault = f"has the shape {list(result.shape)}, but {value.type} was inferred, which is {sizes} here"
+                raise WrongShapeError(self.subject.names.get(value, f"a part of {node.origin}"), fault)
+        return results
+
+    def _require_shapes(self, shapes: Iterable[tuple[str, Sequence[int]]], sizes: Sizes) -> None:
+        bound = dict(sizes)
+        for name, shape in shapes:
+            if fault := shape_fault(self.subject.values[name].type, shape, bound):
+                raise WrongShapeError(name, fault)
+
+
+class NumPy(Interpreter):
+    """The function itself. It shows only its results, so the values on the way are the interpreter's."""
+
+    name = "NumPy"
+
+    def __init__(self, subject: Subject, results_of: Callable[..., list[Array]]) -> None:
+        super().__init__(subject)
+        self.results_of = results_of
+
+    @classmethod
+    def of_function(cls, subject: Subject, function: Callable[..., Any], inputs: Sequence[str]) -> Self:
+        from zimt.frontends.numpy import trace_types
+        from zimt.frontends.numpy.trees import flatten
+
+        def leaves(tree: Any) -> list[Any]:
+            return flatten(tree, lambda x: isinstance(x, _Slot | np.ndarray | np.generic | int | float))[0]
+
+        # A number that tracing knows is not an output, so the traced result says which leaves are.
+        known = subject.graph.constraints.copy()
+        traced = trace_types(function, [parse_type(text, known.declare) for text in inputs], known)
+        slots: Any = tuple(_Slot() for _ in traced.graph.outputs)
+        is_output = [isinstance(leaf, _Slot) for leaf in leaves(traced.build_result(slots))]
+
+        def results_of(*arguments: Array) -> list[Array]:
+            with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+                found = zip(leaves(function(*arguments)), is_output, strict=True)
+            return [*(np.array(leaf) for leaf, wanted in found if wanted), *arguments]
+
+        return cls(subject, results_of)
+
+    def run(self, feed: Feed, sizes: Sizes) -> list[Array]:
+        try:
+            results = self.results_of(*(array.copy() for array in feed.values()))
+        except Exception as error:
+            raise RefusedError(f"{type(error).__name__}: {error}") from None
+        with suppress(RefusedError):
+            super().run(feed, sizes)
+        self._require_shapes(zip(self.subject.outputs, (x.shape for x in results), strict=False), sizes)
+        return results
+
+
+class _Slot:
+    """Stands for an output while a traced result is put together, which may unwrap it as a scalar."""
+
+    def item(self, *index: object) -> Self:
+        return self
+
+    __getitem__ = item
+
+
+class OnnxRuntime(Interpreter):
+    """It reads the file for itself, with no optimisations, so it tests the importer too."""
+
+    name = "ONNX Runtime"
+
+    def __init__(self, subject: Subject) -> None:
+        if subject.proto is None:
+            raise ZimtError("only an ONNX model can be checked against ONNX Runtime")
+        if find_spec("onnxruntime") is None:
+            raise ZimtError("cannot check against ONNX Runtime before it is installed: pip install onnxruntime")
+        super().__init__(subject)
+        self._proto = subject.proto
+        self._computed = [name for node in subject.proto.graph.node for name in node.output if name in subject.values]
+        unused = "_" * max(map(len, subject.values))
+        self._shape_names = {name: f"{unused}{number}" for number, name in enumerate(self._computed)}
+        self._with_shapes = self._session([], self._shape_names)
+
+    def run(self, feed: Feed, sizes: Sizes) -> list[Array]:
+        outputs = self.subject.graph.output_names
+        try:
+            results = self._with_shapes.run([*outputs, *self._shape_names.values()], feed)
+        except Exception as error:  # its errors have no base of their own
+            raise RefusedError(str(error).strip()) from None
+        self._require_shapes(zip(self._computed, (x.tolist() for x in results[len(outputs) :]), strict=True), sizes)
+        return [*results[: len(outputs)], *feed.values()]
+
+    def value(self, value: Value, feed: Feed) -> Array:
+        return np.asarray(self._with_values.run([self.subject.names[value]], feed)[0])
+
+    @cached_property
+    def _with_values(self) -> Any:
+        return self._session(self._computed, {})
+
+    def _session(self, values: Sequence[str], shapes: dict[str, str]) -> Any:
+        import onnx
+        import onnxruntime
+
+        options, path = onnxruntime.SessionOptions(), self.subject.path
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        options.intra_op_num_threads, options.log_severity_level = 1, 4
+        options.enable_cpu_mem_arena = False
+        if path:
+            model = onnx.load(path, "protobuf", load_external_data=False)
+            options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(path.parent))
+        else:
+            model = copy.deepcopy(self._proto)
+        graph = model.graph
+        # It would trust the declared shapes, which may be wrong.
+        del graph.value_info[:], graph.output[:]
+        graph.node.extend(onnx.helper.make_node("Shape", [name], [shape]) for name, shape in shapes.items())
+        for name in dict.fromkeys([*self.subject.outputs, *values, *shapes.values()]):
+            graph.output.add(name=name)
+        try:
+            return onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
+        except Exception as error:
+            raise ZimtError(f"ONNX Runtime cannot load the model: {error}") from None
