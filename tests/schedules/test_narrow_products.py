@@ -164,6 +164,14 @@ def test_dequantized_operands_multiply_as_bytes(x, node, shape, axis, on_bytes):
     assert_near(load(model)(feed)["y"], onnxruntime_of(model)(feed)["y"])
 
 
+def test_qlinear_matmul_rescales_each_column():
+    text = "(uint8[2, n, 12] a) => (y) { y = QLinearMatMul(a, scale, zero, w, scales, zeros, scale, zero) }"
+    w, scales = random_bytes(np.uint8, 12, 9), np.float32(2) ** -np.arange(5, 14, dtype=np.float32)
+    model = parse(text, scale=np.float32(0.5), zero=np.uint8(120), w=w, scales=scales, zeros=random_bytes(np.uint8, 9))
+    feed = {"a": random_bytes(np.uint8, 2, 11, 12)}
+    assert_close(load(model)(feed), onnxruntime_of(model)(feed))
+
+
 def test_dynamically_quantized_siblings_are_one_product():
     layers = " ".join(
         f"p{n} = MatMulInteger(q, w{n}, zero) f{n} = Cast<to=1>(p{n}) s{n} = Mul(scale, scale{n}) "

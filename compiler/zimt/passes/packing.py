@@ -130,12 +130,11 @@ def _blocks(array: Array) -> Iterator[Array]:
 
 def _fill(panels: Array, matrix: Array) -> None:
     count, _, width, group = panels.shape[-4:]
-    truncates = (matrix.dtype, panels.dtype) == (f32, bf16)
-    if panels.dtype == bf16:  # NumPy moves integers faster
-        panels, matrix = panels.view(u16), matrix.view(u32 if truncates else u16)
+    if panels.dtype == bf16:  # the upper half of a float32, and NumPy moves integers faster
+        panels, matrix = panels.view(u16), matrix[..., np.newaxis].view(u16)[..., -1]
     for number in range(count):
         part = matrix[..., number * width : (number + 1) * width]
         panels[..., number, -1, :, :] = panels[..., number, :, part.shape[-1] :, :] = 0
         for position in range(group):
             rows = part[..., position::group, :]
-            panels[..., number, : rows.shape[-2], : rows.shape[-1], position] = rows >> 16 if truncates else rows
+            panels[..., number, : rows.shape[-2], : rows.shape[-1], position] = rows
