@@ -7,7 +7,7 @@ from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
 
-from benchmarks import fields, fused, matmul, models, startup
+from benchmarks import fields, fused, matmul, models, operators, startup
 from benchmarks.chart import draw_models
 from benchmarks.limits import measure_limits
 from benchmarks.suite import Suite
@@ -18,7 +18,7 @@ from zimt.cli.engines import require_installed
 from zimt.cli.workers import start_workers, thread_count
 from zimt.errors import ZimtError
 
-SUITES = {"models": models, "startup": startup, "matmul": matmul, "fused": fused, "fields": fields}
+SUITES = {"models": models, "startup": startup, "matmul": matmul, "fused": fused, "fields": fields, "operators": operators}
 ENGINES = sorted({engine for module in SUITES.values() for engine in module.ENGINES})
 
 
