@@ -18,7 +18,14 @@ from zimt.cli.engines import require_installed
 from zimt.cli.workers import start_workers, thread_count
 from zimt.errors import ZimtError
 
-SUITES = {"models": models, "startup": startup, "matmul": matmul, "fused": fused, "fields": fields, "operators": operators}
+SUITES = {
+    "models": models,
+    "startup": startup,
+    "matmul": matmul,
+    "fused": fused,
+    "fields": fields,
+    "operators": operators,
+}
 ENGINES = sorted({engine for module in SUITES.values() for engine in module.ENGINES})
 
 

@@ -89,7 +89,10 @@ def _images() -> Iterator[Case]:
     yield Case("GroupNormalization", "y = GroupNormalization<num_groups=32>(x, g, g)", features, {"g": _normal(128)})
     regions, images = _boxes(300, 64, 30), np.zeros(300, np.int64)
     yield Case(
-        "RoiAlign", "y = RoiAlign<output_height=7, output_width=7>(x, r, i)", features | {"r": regions, "i": images}, opset=21
+        "RoiAlign",
+        "y = RoiAlign<output_height=7, output_width=7>(x, r, i)",
+        features | {"r": regions, "i": images},
+        opset=21,
     )
     numbered = features | {"r": np.pad(regions, [(0, 0), (1, 0)])}
     yield Case("MaxRoiPool", "y = MaxRoiPool<pooled_shape=[7, 7]>(x, r)", numbered, opset=21)

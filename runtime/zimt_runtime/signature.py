@@ -83,5 +83,7 @@ class Signature:
 
         inputs, outputs = (tuple(map(port, fields[side])) for side in ("inputs", "outputs"))
         checks = tuple(Check(tuple(check["texts"]), check["on_sizes"]) for check in fields["checks"])
-        ties = tuple(Tie(input, output, axis, tuple(map(tuple, sizes))) for input, output, axis, sizes in fields["ties"])
+        ties = tuple(
+            Tie(input, output, axis, tuple(map(tuple, sizes))) for input, output, axis, sizes in fields["ties"]
+        )
         return cls(inputs, outputs, checks, fields["sizes_depend_on_data"], ties)

@@ -70,6 +70,7 @@ class Primitive:
     kind: ClassVar[Kind]
     samples: ClassVar[Sequence[Sample]]
     has_effect: ClassVar[bool] = False  # kept though nothing reads its result
+    folds: ClassVar[bool] = True  # computed while building, if its operands are known
     infer: ClassVar[Callable[..., Any]]
     reference: ClassVar[Callable[..., Any]]
     element: ClassVar[Callable[..., Expr]]

@@ -121,6 +121,13 @@ class Scope:
     def _reversed(self, vector: Val) -> Val:
         return self.b.shuffle(vector, vector, range(self.lanes)[::-1])
 
+    def _spread_mask(self, start: int, step: int) -> Val | None:
+        """Of the elements from `start` on, those that an active lane reads when lanes are `step` apart."""
+        if self.mask is None:
+            return None
+        readers = [self.lanes if element % step else element // step for element in range(start, start + self.lanes)]
+        return self.b.shuffle(self.mask, self.b.constant(False, self.mask.type), readers)
+
     def _load(self, access: Expr) -> Val:
         step = self._lane_step(access.dims[0])
         if step == 0:
@@ -130,10 +137,10 @@ class Scope:
         elif step == -1:
             mask = None if self.mask is None else self._reversed(self.mask)
             raw = self._reversed(self.b.load(self.address(access) + (1 - self.lanes), self.lanes, mask))
-        elif isinstance(step, int) and 1 < step <= MAX_SHUFFLED_STEP and self.mask is None:
+        elif isinstance(step, int) and 1 < step <= MAX_SHUFFLED_STEP:
             # The last vector ends at the last element, so that nothing past it is read.
             starts = [*range(0, (step - 1) * self.lanes, self.lanes), (step - 1) * (self.lanes - 1)]
-            vectors = [self.b.load(self.address(access) + start, self.lanes) for start in starts]
+            vectors = [self.b.load(self.address(access) + at, self.lanes, self._spread_mask(at, step)) for at in starts]
             places = ((lane * step // self.lanes, lane * step) for lane in range(self.lanes))
             raw = self.b.pick([(vectors[which], element - starts[which]) for which, element in places])
         else:

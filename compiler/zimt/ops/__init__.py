@@ -10,4 +10,7 @@ An op adds its nodes to the innermost open `Builder`. Import the families by nam
     windows      sliding windows over an image        convolution, pooling   composites on windows
     folding      what is known while building         random      a counter-based generator
     mixing       products with a small constant matrix
+    low_bit      weights of a few bits                heads       attention over heads, rotation, caches
+    ranking      top-k and unique                     fourier, determinant
+    interpolation, patches, regions                   resizing and sampling, moved windows, boxes
 """

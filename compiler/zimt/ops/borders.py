@@ -1,6 +1,6 @@
 """Composites that continue a tensor past its ends with its own elements."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from zimt.graph import Value, constraints
 from zimt.ops import elementwise as e
@@ -30,7 +30,22 @@ SOURCES: dict[str, Callable[[Value, Dim], Value]] = {
 }
 
 
-def extend(x: Value, axis: int, before: Dim, after: Dim, mode: str) -> Value:
+def extend(x: Value, widths: Sequence[tuple[Dim, Dim]], mode: str) -> Value:
+    """The last two axes that grow are extended piece by piece, which takes one pass and not two."""
+    growing = [axis for axis, width in enumerate(widths) if width != (0, 0)]
+
+    def along(axis: int, part: Value) -> Value:
+        return concat(_pieces(part, axis, *widths[axis], mode), axis)
+
+    if len(growing) < 2:
+        return along(growing[0], x) if growing else x
+    *others, outer, inner = growing
+    for axis in others:
+        x = along(axis, x)
+    return concat([along(inner, piece) for piece in _pieces(x, outer, *widths[outer], mode)], outer)
+
+
+def _pieces(x: Value, axis: int, before: Dim, after: Dim, mode: str) -> list[Value]:
     """Only the borders are gathered, so the inside is read in order."""
     known = constraints()
     known.require(dim_min(before + after, 1), "<=", x.shape[axis], "an empty axis cannot be extended")
@@ -41,9 +56,11 @@ def extend(x: Value, axis: int, before: Dim, after: Dim, mode: str) -> Value:
             return []
         if mode == "edge" and known.prove(size, ">=", 1):
             return [broadcast_to(narrow(x, axis, nearest, 1), replaced(x.shape, axis, width))]
+        if mode == "reflect" and known.prove(width, "<", size):
+            return [narrow(x, axis, width if nearest == 0 else size - 2, width, -1)]
         return [take(x, SOURCES[mode](e.add(iota(width), start), size), axis)]
 
-    return concat([*border(-before, before, 0), x, *border(size, after, size - 1)], axis)
+    return [*border(-before, before, 0), x, *border(size, after, size - 1)]
 
 
 def roll(x: Value, axis: int, shift: Dim) -> Value:

@@ -8,7 +8,7 @@ from zimt.ops import elementwise as e
 from zimt.ops.control import while_loop
 from zimt.ops.indexing import axis_iota, gather, unstack
 from zimt.ops.networks import widened
-from zimt.ops.reductions import arg_extreme
+from zimt.ops.reductions import arg_extreme, reduce
 from zimt.ops.sources import iota
 from zimt.ops.splices import pad
 from zimt.ops.views import expand_dims, move_axes, reshape
@@ -40,22 +40,24 @@ def _by_cofactors(rows: Sequence[Sequence[Value]]) -> Value:
 
 
 def _by_elimination(matrices: Value) -> Value:
-    """With partial pivoting. The rows above the step's own are never read again."""
+    """With partial pivoting. Rows are not swapped: a pivot's sign counts the unused rows above it."""
     count, size, _ = matrices.shape
     if not constraints().prove(size, ">=", 1):
         matrices = pad(matrices, [(0, 0), (0, 1), (0, 1)])  # so that there is something to index
     batch, rows = iota(count), axis_iota(matrices.shape[:2], 1)
 
     def eliminate(state: list[Value]) -> list[Value]:
-        step, result, matrices = state
-        column = gather(move_axes(matrices, [2], [0]), [step])
-        chosen = arg_extreme("max", e.select(e.less(rows, step), -1, e.absolute(column)), 1)
-        pivot, pivot_row = gather(column, [batch, chosen]), gather(matrices, [batch, chosen])
-        sources = e.select(e.equal(rows, expand_dims(chosen, [1])), step, rows)
-        swapped = [expand_dims(batch, [1]), sources]
-        factors = e.div(gather(column, swapped), expand_dims(e.select(e.equal(pivot, 0), 1, pivot), [1]))
-        reduced = e.sub(gather(matrices, swapped), e.mul(expand_dims(factors, [2]), expand_dims(pivot_row, [1])))
-        return [e.add(step, 1), e.mul(result, e.select(e.equal(chosen, step), pivot, e.neg(pivot))), reduced]
+        step, result, unused, matrices = state
+        column = e.select(unused, gather(move_axes(matrices, [2], [0]), [step]), 0)
+        chosen = arg_extreme("max", e.select(unused, e.absolute(column), -1), 1, keepdims=True)
+        pivot_row = gather(matrices, [expand_dims(batch, [1]), chosen])
+        pivot = reduce("add", e.select(e.equal(rows, chosen), column, 0), [1], keepdims=True)
+        signs = e.select(e.bit_and(unused, e.less(rows, chosen)), -1, e.scalar(1, result.dtype))
+        result = e.mul(result, e.mul(pivot, reduce("mul", signs, [1], keepdims=True)))
+        factors = expand_dims(e.div(column, e.select(e.equal(pivot, 0), 1, pivot)), [2])
+        unused = e.bit_and(unused, e.not_equal(rows, chosen))
+        return [e.add(step, 1), result, unused, e.sub(matrices, e.mul(factors, pivot_row))]
 
-    start = [e.scalar(0, dtypes.i64), e.full([count], 1, matrices.dtype), matrices]
+    unused = e.full(matrices.shape[:2], True, dtypes.boolean)
+    start = [e.scalar(0, dtypes.i64), e.full([count, 1], 1, matrices.dtype), unused, matrices]
     return while_loop(lambda state: e.less(state[0], size), eliminate, start)[1]

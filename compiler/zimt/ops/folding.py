@@ -23,6 +23,8 @@ def fold(node: Node) -> Value | None:
         return constant(node.op.reference())
     if not node.inputs or node.op.kind is Kind.HOST or node.op.has_symbols or not node.output.type.is_static:
         return None
+    if not node.op.folds:
+        return None
     try:
         return _fold_constants(node) or _fold_contents(node)
     except InputError as error:

@@ -19,9 +19,10 @@ from zimt.ops.selection import nonzero
 from zimt.ops.sources import iota
 from zimt.ops.splices import pad, stack
 from zimt.ops.views import expand_dims, narrow, reshape
-from zimt.ops.windows import channels_first, channels_last, spatial_shape
+from zimt.ops.windows import channels_first, channels_last, pad_image, spatial_shape
 from zimt.shapes import dtypes
 
+_GROWTH = 4
 _SPARE_SAMPLES = 256  # along a bin, beyond one for each pixel of the image
 
 
@@ -84,8 +85,8 @@ def roi_align(
         position = e.add(e.mul(e.add(number, within), of_owner(steps[axis])), of_owner(starts[axis]))
         is_near = e.bit_and(e.less_equal(-1, position), e.less_equal(position, size))
         around = taps_around(clip(position, 0, size - 1), LINEAR)
-        taps.append([Tap(index, e.select(is_near, weight, 0)) for index, weight in around])
-    terms = weighted_pixels(channels_last(x), [of_owner(images)], taps, "edge")
+        taps.append([Tap(e.select(is_near, place, -1), weight) for place, weight in around])
+    terms = weighted_pixels(channels_last(x), [of_owner(images)], taps, "zeros")
     areas = expand_dims(e.cast(e.mul(*counts), x.dtype), [1, 2, 3])
     start = e.full([boxes.shape[0], *bins, x.shape[1]], 0 if combine == "add" else -math.inf, x.dtype)
     pooled = scatter(start, [owners], functools.reduce(e.FUNCTIONS[combine], terms), combine)
@@ -114,7 +115,8 @@ def roi_max_pool(x: Value, boxes: Value, bins: Sequence[int], scale: float) -> V
         counts.append(e.maximum(e.sub(stop, first), 0))
     owners, *cell = _cells(*counts)
     pixels = [e.add(take(first, owners, 0), step) for first, step in zip(firsts, cell, strict=True)]
-    values = gather(channels_last(x), [take(per_bin(images), owners, 0), *pixels])
+    framed = pad_image(channels_last(x), [(0, 1), (0, 0)])  # which also copies it into that order
+    values = gather(framed, [take(per_bin(images), owners, 0), *pixels])
     pooled = scatter(e.full([counts[0].shape[0], x.shape[1]], -math.inf, x.dtype), [owners], values, "max")
     pooled = e.select(expand_dims(e.equal(e.mul(*counts), 0), [1]), 0, pooled)
     return channels_first(reshape(pooled, [*shape, x.shape[1]]))
@@ -129,14 +131,37 @@ def suppress_overlaps(edges: Sequence[Value], scores: Value, eligible: Value, li
     """Greedy non-maximum suppression, as rows of (batch, class, box) with the best of each class first.
 
     The edges are the lower two and then the upper two, each [batch, boxes]. Scores are [batch, classes, boxes], and the
-    eligible ones are the best. Each round keeps the best box left in every class, so memory is linear in the boxes.
+    eligible ones are the best.
     """
-    counts = reduce("add", e.cast(eligible, dtypes.i32), [-1], keepdims=True)
+    counts = reduce("add", e.cast(eligible, dtypes.i64), [-1], keepdims=True)
     most = as_dim(e.maximum(reduce("max", counts), 0), "candidates")
     _, order = top_k(e.select(eligible, scores, -math.inf), most, -1)
-    batch = expand_dims(iota(scores.shape[0]), [1, 2])
+    ranked = [gather(edge, [expand_dims(iota(scores.shape[0]), [1, 2]), order]) for edge in edges]
+    limit = clip(limit, 0, most)
+
+    def falls_short(state: list[Value]) -> Value:
+        tried, kept = state
+        has_room = e.less(reduce("add", e.cast(kept, dtypes.i64), [-1], keepdims=True), limit)
+        return reduce("max", e.bit_and(has_room, e.less(tried, counts)))
+
+    def try_more(state: list[Value]) -> list[Value]:
+        """The best few candidates usually reach the limit, so the others are compared only if they do not."""
+        tried = e.minimum(e.mul(e.maximum(state[0], limit), _GROWTH), most)
+        width = as_dim(tried, "tried")
+        boxes = [narrow(edge, -1, 0, width) for edge in ranked]
+        kept = _keep_greedily(boxes, e.cast(e.minimum(counts, tried), dtypes.i32), limit, overlap)
+        return [tried, pad(kept, [(0, 0), (0, 0), (0, most - width)], False)]
+
+    start = [e.scalar(0, dtypes.i64), e.full(order.shape, False, dtypes.boolean)]
+    images, classes, ranks = nonzero(while_loop(falls_short, try_more, start)[1])
+    return stack([images, classes, gather(order, [images, classes, ranks])], -1)
+
+
+def _keep_greedily(edges: Sequence[Value], counts: Value, limit: Value, overlap: Value) -> Value:
+    """Which of the ranked boxes stay. Each round keeps the best one left in every class, so memory is linear."""
+    most = edges[0].shape[-1]
     # A spare place at the end stands for a class that has no box left.
-    boxes = [pad(gather(edge, [batch, order]), [(0, 0), (0, 0), (0, 1)]) for edge in edges]
+    boxes = [pad(edge, [(0, 0), (0, 0), (0, 1)]) for edge in edges]
     places = e.cast(iota(most + 1), dtypes.i32)
 
     def first_of(waiting: Value) -> Value:
@@ -155,8 +180,7 @@ def suppress_overlaps(edges: Sequence[Value], scores: Value, eligible: Value, li
 
     standing = e.less(places, counts)
     _, leaders, standing = while_loop(goes_on, keep_leaders, [e.scalar(0, dtypes.i64), first_of(standing), standing])
-    images, classes, ranks = nonzero(narrow(e.bit_and(standing, e.less(places, leaders)), -1, 0, most))
-    return stack([images, classes, gather(order, [images, classes, ranks])], -1)
+    return narrow(e.bit_and(standing, e.less(places, leaders)), -1, 0, most)
 
 
 def _intersection_over_union(a: Sequence[Value], b: Sequence[Value]) -> Value:

@@ -5,9 +5,10 @@ from itertools import accumulate
 from operator import mul
 from typing import NamedTuple
 
-from zimt.graph import Graph, Kind, Node, Value
+from zimt.graph import Graph, Kind, Node, Primitive, Value
 from zimt.ops.elementwise import Cast, Elementwise
 from zimt.ops.indexing import Gather
+from zimt.ops.low_bit import Decode
 from zimt.ops.mixing import Mix
 from zimt.ops.products import Attention, WideningMatmul
 from zimt.ops.views import Broadcast, Reshape, Transpose
@@ -36,7 +37,7 @@ def stored_values(graph: Graph, on_gpu: bool) -> set[Value]:
 
     On a GPU, half precision is stored as it is, and each reader widens it.
     """
-    free, mixed = _free_values(graph), _mixed_values(graph)
+    free, mixed, gathered = _free_values(graph), _mixed_values(graph), _gathered_rows(graph)
     stored = set(graph.outputs)
     # A site is one way of indexing: readers with the same site share their expressions.
     sites: defaultdict[Value, set[object]] = defaultdict(set)
@@ -59,13 +60,18 @@ def stored_values(graph: Graph, on_gpu: bool) -> set[Value]:
             free.add(node.inputs[0])
         elif node.op == Elementwise("mul") and windows_under(node.inputs[0]):
             stored.update(_filters_to_store(node.inputs[1]))
+        elif isinstance(node.op, Gather) and node.output in gathered and padding_of(node.inputs[0]) is not None:
+            image = node.inputs[0].operands[1]  # under the padding's tests, it could not be transposed in tiles
+            stored.update([image] * _moves_last_axis(image.op))
+        elif _moves_last_axis(node.op) and node.inputs[0] in gathered:
+            stored.add(node.inputs[0])
         own: set[object] = {node}
         depth = 0
         if len(node.outputs) == 1 and kind is not Kind.SOURCE and (value := node.output) not in stored:
             shared = len(sites[value]) > 1 or _REPEATEDLY in sites[value]
             divides = is_uneven_reshape(value) and node.inputs[0].producer is not None
             widens = isinstance(node.op, Cast) and node.inputs[0].dtype in dtypes.HALVES and value.dtype == dtypes.f32
-            is_cheap = kind is Kind.VIEW or value in free or (on_gpu and widens)
+            is_cheap = kind is Kind.VIEW or isinstance(node.op, Decode) or value in free or (on_gpu and widens)
             if divides or depths[value] >= _MAX_DEPTH or (shared and not is_cheap):
                 stored.add(value)
             else:
@@ -136,6 +142,25 @@ def _mixed_values(graph: Graph) -> set[Value]:
     return mixed
 
 
+def _moves_last_axis(op: Primitive | None) -> bool:
+    return isinstance(op, Transpose) and op.perm[-1] != len(op.perm) - 1
+
+
+def _gathered_rows(graph: Graph) -> set[Value]:
+    """Values whose last axis is read as one run from a place that data chooses. Across it, each lane would gather."""
+    rows: set[Value] = set()
+    for node in graph.nodes:
+        if isinstance(node.op, Gather):
+            data, *indices = node.inputs
+            if data.rank > len(indices) and not (
+                _moves_last_axis(data.op) or surely(data.shape[-1], "<=", _FEW_CHANNELS)
+            ):
+                rows.add(node.output)
+        elif node.op.kind is Kind.ELEMENTWISE and not rows.isdisjoint(node.inputs):
+            rows.add(node.output)
+    return rows
+
+
 def _image_to_store(matrix: Value) -> Value | None:
     """A product reads an image in place if its channels are contiguous.
 
@@ -149,7 +174,7 @@ def _image_to_store(matrix: Value) -> Value | None:
     if padding_of(image) is not None and (has_groups(matrix) or not surely(image.shape[-1], "<=", _FEW_CHANNELS)):
         image = image.operands[1]
     while image.op and image.op.kind is Kind.VIEW:
-        if isinstance(image.op, Transpose) and image.op.perm[-1] != image.rank - 1:
+        if _moves_last_axis(image.op):
             break
         (image,) = image.operands
     return image

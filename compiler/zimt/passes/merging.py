@@ -9,11 +9,12 @@ from typing import NamedTuple
 
 from zimt.kernel.expr import Axis, Expr, Form
 from zimt.kernel.fused import Kernel, Store, Style, memory_order, new_axes
-from zimt.shapes import Dim, exact_quotient
+from zimt.shapes import Dim, exact_quotient, surely
 from zimt.shapes.dim import slope
 
 _MAX_STORES = 64
 _MAX_HEIGHT = 100
+_SHORT_ROW = 8
 _TAKES_NEIGHBOURS = (Style.MAP, Style.REDUCE, Style.MATMUL, Style.ATTENTION)
 
 
@@ -38,6 +39,8 @@ def merge(first: Kernel, second: Kernel, first_offset: Dim, second_offset: Dim) 
         kernel.rewritten(axes, _indices(pieces, axes, side)) for side, kernel in enumerate((first, second))
     )
     if not _meet_in_step(first, second) or (style is Style.REDUCE and _run_across(first, second)):
+        return None
+    if style is Style.MAP and _turns_gathered_rows(first, second):
         return None
     computed = {store.place: store.value for store in first.stores}
     stores = _reading_from(second, computed)
@@ -123,6 +126,13 @@ def _run_across(*kernels: Kernel) -> bool:
         for k in kernels
     ]
     return all(contiguous) and not set.intersection(*contiguous)
+
+
+def _turns_gathered_rows(first: Kernel, second: Kernel) -> bool:
+    """A map transposes its loads in tiles, but it cannot do that to rows whose places come from data."""
+    along = {axis for axis in first.axes for load in first.loads if load.children and slope(load.dims[0], axis) == 1}
+    kept, turned = ({a for a in along for store in k.stores if slope(store.offset, a) == 1} for k in (first, second))
+    return any(not surely(axis.extent, "<=", _SHORT_ROW) for axis in kept) and not turned
 
 
 def _only_at_stores(stores: Sequence[Store], accesses: Sequence[Expr]) -> bool:

@@ -1,6 +1,5 @@
 """Functions that make a larger array from copies of others."""
 
-import functools
 import math
 from typing import Any
 
@@ -155,7 +154,7 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", *, constant_values: 
     for width in (width for pair in widths for width in pair):
         constraints().require(width, ">=", 0, "a pad width is negative")
     if mode in borders.SOURCES:
-        return functools.reduce(lambda y, axis: borders.extend(y, axis, *widths[axis], mode), range(x.rank), x)
+        return borders.extend(x, widths, mode)
     fills = [[e.cast(as_value(fill), x.dtype) for fill in pair] for pair in _pairs(constant_values, x.rank)]
     if len({fill for pair in fills for fill in pair}) == 1:
         return splices.pad(x, widths, fills[0][0])

@@ -144,10 +144,10 @@ def matmul_n_bits(
     constraints().require(a.shape[-1], "==", K, "the contracted sizes differ")
     blocks = ceil_div(K, block_size)
     if zero_points is None:
-        zeros = e.full([N, blocks], 1 << bits - 1, dtypes.u8)
+        zeros: Value | int = 1 << bits - 1
     elif zero_points.dtype == dtypes.u8:
         zeros = narrow(unpacked(reshape(zero_points, [N, ceil_div(blocks * bits, 8)]), bits), 1, 0, blocks)
     else:
         zeros = reshape(zero_points, [N, blocks])
     matrix = reshape(packed, [N, blocks, block_size * bits // 8])
-    return e.cast(_plus(low_bit_matmul(e.widen(a), matrix, bits, reshape(scales, [N, blocks]), zeros), bias), a.dtype)
+    return e.cast(_plus(low_bit_matmul(a, matrix, bits, zeros, reshape(scales, [N, blocks])), bias), a.dtype)

@@ -39,7 +39,7 @@ def _codes(blocks: Value, bits: int = 4) -> Value:
 
 
 def _centered(bits: int, blocks: Value) -> Value:
-    return e.mul(e.cast(e.sub(_codes(blocks, bits), 1 << bits - 1), dtypes.f32), _half(blocks, 0))
+    return e.mul(e.sub(e.cast(_codes(blocks, bits), dtypes.f32), 1 << bits - 1), _half(blocks, 0))
 
 
 def _above_minimum(bits: int, blocks: Value) -> Value:

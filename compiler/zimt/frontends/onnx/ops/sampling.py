@@ -9,14 +9,12 @@ from zimt.frontends.onnx.registry import op, takes_attributes_of
 from zimt.graph import Value, constraints
 from zimt.ops import elementwise as e
 from zimt.ops import interpolation, patches
-from zimt.ops.control import require_false
 from zimt.ops.convolution import transposed_size
 from zimt.ops.heads import require_rank
 from zimt.ops.indexing import scatter
 from zimt.ops.interpolation import LINEAR, cubic
-from zimt.ops.reductions import reduce
 from zimt.ops.views import reshape
-from zimt.shapes import product
+from zimt.shapes import dtypes, product
 
 _FILTERS = {"nearest": None, "linear": LINEAR, "bilinear": LINEAR, "cubic": cubic(), "bicubic": cubic()}
 
@@ -72,5 +70,5 @@ def max_unpool(x: Value, indices: Value, output_shape: Value | None = None, **wi
     shape = [*x.shape[:2], *map(transposed_size, x.shape[2:], read_slides(x, **window))]
     shape = dims(output_shape) if output_shape else shape
     require_count("sizes in output_shape", shape, x.rank)
-    require_false(reduce("max", e.less(indices, 0)), "an index is negative")
-    return reshape(scatter(e.full([product(shape)], 0, x.dtype), [indices], x), shape)
+    places = e.cast(indices, dtypes.u64)  # so that a negative one is out of range
+    return reshape(scatter(e.full([product(shape)], 0, x.dtype), [places], x), shape)

@@ -89,10 +89,7 @@ def pad(
         added[axis], removed[axis] = (dim_max(before, 0), dim_max(after, 0)), (dim_max(-before, 0), dim_max(-after, 0))
     if not from_inside:
         return _cropped(splices.pad(x, added, scalar(value) if isinstance(value, Value) else value or 0), removed)
-    x = _cropped(x, removed)
-    for axis, (before, after) in enumerate(added):
-        x = borders.extend(x, axis, before, after, mode)
-    return x
+    return borders.extend(_cropped(x, removed), added, mode)
 
 
 def _cropped(x: Value, widths: Sequence[tuple[Dim, Dim]]) -> Value:
