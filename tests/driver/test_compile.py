@@ -1,5 +1,9 @@
 """zimt.compile on functions and on ONNX models."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import onnx
 import pytest
@@ -113,3 +117,28 @@ def test_graph_text_holds_a_function_with_its_captured_arrays(tmp_path):
     next(tmp_path.glob("*.safetensors")).unlink()
     with pytest.raises(zimt.ZimtError, match="safetensors"):
         zimt.compile(tmp_path / "m.zir", shapes={"batch": (2, 20)})
+
+
+@pytest.mark.parametrize("external", [False, True])
+def test_a_large_file_is_not_needed_once_it_is_compiled(tmp_path, external):
+    rng = np.random.default_rng(0)
+    table, matrix = rng.standard_normal((70_000, 64), np.float32), rng.standard_normal((64, 100), np.float32)
+    source = parse(
+        "(int64[n] ids) => (y) { rows = Gather(table, ids) y = MatMul(rows, matrix) }", table=table, matrix=matrix
+    )
+    onnx.save(source, tmp_path / "model.onnx", save_as_external_data=external, location="weights")
+    model, ids = zimt.compile(tmp_path / "model.onnx"), np.array([0, 69_999, 5])
+    for path in tmp_path.iterdir():
+        path.write_bytes(b"")
+    np.testing.assert_allclose(model(ids), table[ids] @ matrix, atol=1e-4)
+
+
+def test_a_terminal_sees_the_progress(tmp_path):
+    onnx.save(parse("(float[n] x) => (y) { y = Exp(x) }"), path := tmp_path / "[red]model.onnx")
+    command = [sys.executable, "-c", "import sys, zimt; zimt.compile(sys.argv[1])", path]
+    screen, terminal = os.openpty()
+    subprocess.run(command, stderr=terminal, env=os.environ | {"TERM": "xterm", "ZIMT_CACHE_SIZE": "0"}, check=True)
+    os.close(terminal)
+    with open(screen, "rb", buffering=0) as shown:
+        assert b"[red]model.onnx: fusing" in shown.read(1 << 16)
+    assert subprocess.run(command, capture_output=True, check=True).stderr == b""

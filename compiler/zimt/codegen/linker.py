@@ -1,10 +1,7 @@
 """Loads LLVM's object code into this process."""
 
-import ctypes
 import itertools
-import mmap
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -28,13 +25,3 @@ class LoadedCode:
         library = llvm.JITLibraryBuilder().add_object_img(code).add_current_process().export_symbol(name)
         self._library = library.link(_linker(), f"zimt{next(_library_numbers)}")
         self.address: int = self._library[name]
-
-
-def unmap_compiler_pages() -> None:
-    """Takes LLVM's own code, some 50 MB, out of this process's resident set. The next use maps it in again."""
-    maps = Path("/proc/self/maps")
-    for line in maps.read_text(errors="replace").splitlines() if maps.exists() else ():
-        addresses, permissions, *_ = line.split()
-        if permissions == "r-xp" and line.endswith("/libllvmlite.so"):
-            start, end = (int(address, 16) for address in addresses.split("-"))
-            ctypes.CDLL(None).madvise(ctypes.c_void_p(start), ctypes.c_size_t(end - start), mmap.MADV_DONTNEED)

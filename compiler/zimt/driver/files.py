@@ -1,6 +1,5 @@
 """Model files. Their bytes are their key in the cache, so one that is found there is never parsed."""
 
-import gc
 import hashlib
 import os
 import time
@@ -20,8 +19,6 @@ from zimt.frontends import hub
 
 if TYPE_CHECKING:
     from zimt.driver.sources import Built, Shapes
-
-_LARGE_WEIGHT_BYTES = 16 << 20
 
 
 def model_path(source: str | os.PathLike[str]) -> Path:
@@ -61,21 +58,22 @@ class ModelFile:
         return artifact
 
     def _build(self, options: Options, shapes: "Shapes", examples: Mapping[str, int], values: Values) -> Artifact:
-        from zimt.codegen.linker import unmap_compiler_pages
         from zimt.driver.pipeline import build, partition_for
+        from zimt.driver.progress import progress
+        from zimt.driver.residency import LARGE_WEIGHT_BYTES, release_graphs, release_weights
 
-        built = self.build_graph(shapes, examples, values)
-        names = [os.path.relpath(file.absolute(), self._absolute.parent) for file in built.data_files]
-        notes: dict[str, Any] = {"stretching": built.stretching, "data": self._as_first_read(names)}
-        program = partition_for(built.graph, options, len(built.graph.inputs))
-        del built
-        if program.weight_bytes < _LARGE_WEIGHT_BYTES:
+        with progress(self._path.name, ("reading", "fusing", "generating code")) as advance:
+            built = self.build_graph(shapes, examples, values)
+            names = [os.path.relpath(file.absolute(), self._absolute.parent) for file in built.data_files]
+            notes: dict[str, Any] = {"stretching": built.stretching, "data": self._as_first_read(names)}
+            release_weights()
+            advance()
+            program = partition_for(built.graph, options, len(built.graph.inputs))
+            del built
+            if program.weight_bytes >= LARGE_WEIGHT_BYTES:
+                release_graphs()
+            advance()
             return replace(build(program, options), notes=notes)
-        gc.collect()  # graphs are cyclic, and would keep each weight alive after it is packed
-        unmap_compiler_pages()
-        artifact = build(program, options)
-        unmap_compiler_pages()
-        return replace(artifact, notes=notes)
 
     def _as_first_read(self, names: Iterable[str]) -> dict[str, str | None]:
         return {name: self._digests.get(name) or _digest(self._file(name)) for name in names}

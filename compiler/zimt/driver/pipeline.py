@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from zimt.driver import cache
 from zimt.driver.artifact import ENTRY, Artifact, KernelSummary
 from zimt.driver.options import HALF_PRECISIONS, Options
+from zimt.driver.residency import LARGE_WEIGHT_BYTES, release_weights, unmap_compiler_pages
 from zimt.driver.weights import Weights
 from zimt.graph import Graph
 from zimt.graph.printer import dump_graph
@@ -33,7 +34,7 @@ from zimt.schedules.cpu.tiles import panel_width
 from zimt.schedules.entry import Backend, Tables, lower
 from zimt.shapes import Constraints
 from zimt.shapes.dtypes import DType
-from zimt_runtime.signature import Port, Signature
+from zimt_runtime.signature import Array, Port, Signature
 
 if TYPE_CHECKING:
     from zimt.schedules.gpu.host import Gpu
@@ -45,9 +46,23 @@ GraphPass = Callable[[Graph, Constraints], Graph]
 class Lowered:
     modules: list[Module]
     signature: Signature
-    weights: Weights
     kernels: list[KernelSummary]
     gpu: "Gpu | None"
+    _arrays: list[Array]
+    _fills: list[Callable[[], None]]
+
+    @cached_property
+    def weights(self) -> Weights:
+        """Best asked for after code generation, so that the two never take memory at once."""
+        is_large = sum(array.nbytes for array in self._arrays) >= LARGE_WEIGHT_BYTES
+        if is_large:
+            unmap_compiler_pages()
+        weights = Weights.of(self._arrays)
+        while self._fills:
+            if is_large:
+                release_weights()
+            self._fills.pop()()
+        return weights
 
 
 def graph_passes(cpu: Target | None, half: DType | None) -> list[GraphPass]:
@@ -128,8 +143,8 @@ def lower_all(
         program.constraints.depends_on_data(*(size for buffer in program.outputs for size in buffer.type.shape)),
         tuple(program.ties),
     )
-    weights = Weights.of([buffer.data for buffer in tables.weights if buffer.data is not None])
-    return Lowered(modules, signature, weights, _summaries(program), device)
+    arrays = [buffer.data for buffer in tables.weights if buffer.data is not None]
+    return Lowered(modules, signature, _summaries(program), device, arrays, program.fills)
 
 
 def build(program: Program, options: Options) -> Artifact:

@@ -106,7 +106,7 @@ def _read_file(path: Path, known: Constraints) -> Reading:
         return Reading(text.shapes, lambda values: (text.build(), Binding()), frozenset(text.files[1:]))
     from zimt.frontends.onnx import read_model
 
-    return read_onnx(read_model(path), known)
+    return read_onnx(read_model(path, mapped=True), known)
 
 
 def read_onnx(model: Any, known: Constraints, every_value: bool = False) -> Reading:

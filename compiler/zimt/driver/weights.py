@@ -8,6 +8,7 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 from numpy.lib.stride_tricks import as_strided
 
+from zimt.frontends.mapping import is_mapped
 from zimt_runtime.signature import Array
 
 _ALIGNMENT = 256  # what cuBLAS prefers, and whole cache lines
@@ -15,7 +16,7 @@ _ALIGNMENT = 256  # what cuBLAS prefers, and whole cache lines
 
 @dataclass(frozen=True)
 class Weights:
-    """The block is made of pieces that stay where they are until it is written."""
+    """The block is made of pieces that stay where they are until it is written, unless that is in a model's file."""
 
     pieces: list[tuple[int, Array]]  # where each starts in the block, and its bytes
     offsets: list[int]  # of each weight's first element
@@ -32,13 +33,20 @@ class Weights:
                 spans.append([start, end, number])
             spans[-1][1] = max(spans[-1][1], end)
             span_of[number] = len(spans) - 1
-        pieces, shifts, size = [], {}, 0
+        pieces, places, size = [], {}, 0
         for span in dict.fromkeys(span_of[number] for number in range(len(arrays))):
             start, end, number = spans[span]
-            pieces.append((size, _bytes_from_lowest(arrays[number], end - start)))
-            shifts[span], size = size - start, size + -(-(end - start) // _ALIGNMENT) * _ALIGNMENT
-        addresses = [array.ctypes.data for array in arrays]
-        return cls(pieces, [at + shifts[span_of[number]] for number, at in enumerate(addresses)], addresses, size)
+            piece = _bytes_from_lowest(arrays[number], end - start)
+            if is_mapped(piece) or not arrays[number].flags.aligned:
+                piece = piece.copy()
+            pieces.append((size, piece))
+            places[span] = size - start, piece.ctypes.data - start
+            size += -(-(end - start) // _ALIGNMENT) * _ALIGNMENT
+        offsets, addresses = (
+            [array.ctypes.data + places[span_of[number]][side] for number, array in enumerate(arrays)]
+            for side in range(2)
+        )
+        return cls(pieces, offsets, addresses, size)
 
     @classmethod
     def in_block(cls, block: Array, offsets: list[int]) -> Self:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
@@ -106,6 +106,7 @@ class Program:
     written: set[Buffer]  # the inputs that it changes
     ties: list[Tie]
     bucket: Bucket | None = None
+    fills: list[Callable[[], None]] = field(default_factory=list)  # each packs a weight, and then releases its source
 
     @property
     def launches(self) -> list[Launch]:

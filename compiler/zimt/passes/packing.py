@@ -51,8 +51,8 @@ def pack_weights(program: Program, target: Target, panel_width: Callable[[Target
     shapes = [(concrete(buffer.type.shape), buffer.type.dtype) for buffer in buffers]
     for buffer, panels in zip(buffers, permanent_arrays(shapes), strict=True):
         assert buffer.data is not None
-        _fill(panels, buffer.data)
-        buffer.data = panels  # the source is released here, unless something else reads it
+        program.fills.append(partial(_fill, panels, buffer.data))
+        buffer.data = panels
     return program
 
 

@@ -147,7 +147,7 @@ class Stage:
 
 def weight_buffer(array: np.ndarray, type: TensorType) -> Buffer:
     """A folded transpose stays a view of the weight that it came from."""
-    if not (array.flags.aligned and np.all(np.array(array.strides) % array.itemsize == 0)):
+    if any(stride % array.itemsize for stride in array.strides):
         array = array.copy()
     return Buffer("weight", type, tuple(stride // array.itemsize for stride in array.strides), array)
 

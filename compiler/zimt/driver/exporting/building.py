@@ -1,6 +1,5 @@
 """Writes an export's files into an empty folder."""
 
-import gc
 import shutil
 import struct
 from collections.abc import Callable
@@ -17,6 +16,8 @@ from zimt.driver.exporting.choices import Choices
 from zimt.driver.exporting.publishing import digest_of
 from zimt.driver.exporting.scaffold import example_sizes, render, runtime_sources, template_text
 from zimt.driver.pipeline import Lowered, lower_all, partition
+from zimt.driver.progress import progress
+from zimt.driver.residency import release_graphs
 from zimt.driver.sources import Built
 from zimt.driver.weights import Weights
 from zimt_runtime.manifest import MANIFEST, VERSION, Manifest
@@ -38,8 +39,9 @@ _WEIGHTS_HEADER = struct.Struct("<16sqq32s")  # magic, version, the bytes that f
 
 
 def build_export(build_graph: Callable[[], Built], stage: Path, choices: Choices) -> None:
-    with ThreadPoolExecutor() as threads:
-        _Build(stage, choices, threads).run(build_graph)
+    stages = "reading", "fusing", "generating code", "linking"
+    with ThreadPoolExecutor() as threads, progress(choices.name, stages) as advance:
+        _Build(stage, choices, threads).run(build_graph, advance)
 
 
 class _Build:
@@ -52,15 +54,17 @@ class _Build:
         self.libraries = ["-lm", "-pthread", *["-ldl"] * bool(choices.gpus)]
         self.compiling: list[Future[None]] = []
 
-    def run(self, build_graph: Callable[[], Built]) -> None:
+    def run(self, build_graph: Callable[[], Built], advance: Callable[[], None]) -> None:
         self._write("zimt_abi.h", template_text("zimt_abi.h"))
         for name, text in runtime_sources(self.name, _RUNTIME, _CUDA_RUNTIME * bool(self.choices.gpus)).items():
             (self._compile if name.endswith(".c") else self._write)(f"src/{name}", text)
         graph, gpu = build_graph().standalone_graph(), next(iter(self.choices.gpus), None)
         examples = example_sizes(graph)
+        advance()
         program = partition(graph, gpu is not None, len(graph.inputs), self.choices.precision, self.choices.cpus[0])
         del graph
-        gc.collect()  # graphs are cyclic, and would keep each weight alive after it is packed
+        release_graphs()
+        advance()
         lowered = lower_all(program, self.choices.entries, gpu, self.choices.precision == "tf32")
         self._generate_code(lowered)
         cpus = self.choices.cpus
@@ -79,6 +83,7 @@ class _Build:
         with (self.stage / manifest.weights_file).open("wb") as file:
             file.write(header)
             file.writelines(lowered.weights.chunks())
+        advance()
         self._link()
         self._write(MANIFEST, replace(manifest, files=self._listing()).text())
 

@@ -1,9 +1,10 @@
-"""Reads a model and its weights. Each weight goes from the file straight into an array of its own."""
+"""Reads a model and its weights. Each weight goes from the file straight into an array of its own, or is mapped."""
 
 import math
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
+from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import Any, BinaryIO
 
@@ -13,6 +14,7 @@ from google.protobuf.message import DecodeError
 from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto
 
 from zimt.errors import ModelFileError, UnsupportedError
+from zimt.frontends.mapping import map_file
 from zimt.frontends.onnx.model import (
     DTYPES,
     OLDEST_OPSET,
@@ -31,16 +33,17 @@ from zimt.shapes.dtypes import Array
 
 _DEFAULT_DOMAINS = ("", "ai.onnx")
 LARGE_WEIGHT = 1 << 12  # elements
+_MAPPED_FILE_BYTES = 16 << 20  # a mapping holds a descriptor, so a small file is not worth one
 _MAX_ELEMENT_BYTES = 10  # as a varint
 _LFS_POINTER = b"version https://git-lfs"
 
 
-def read_model(source: str | os.PathLike[str] | ModelProto) -> OnnxModel:
-    """The result shares no memory with the source."""
+def read_model(source: str | os.PathLike[str] | ModelProto, mapped: bool = False) -> OnnxModel:
+    """The result shares no memory with the source, unless the large weights of large files are to be `mapped`."""
     if isinstance(source, ModelProto):
         return _Reader(None).model(source, {})
     with _reading(Path(source)) as path:
-        return _Reader(path).model(*_outline(path))
+        return _Reader(path, mapped=mapped).model(*_outline(path))
 
 
 def read_function(function: FunctionProto) -> OnnxFunction:
@@ -155,9 +158,10 @@ def _input(info: ValueInfoProto) -> Input:
 
 
 class _Reader:
-    def __init__(self, path: Path | None, most_elements: float = math.inf) -> None:
+    def __init__(self, path: Path | None, most_elements: float = math.inf, mapped: bool = False) -> None:
         self.path, self.most_elements = path, most_elements
         self.data_files: set[Path] = set()
+        self.map_file = cache(map_file) if mapped else None
 
     def model(self, model: ModelProto, spans: Mapping[int, Span]) -> OnnxModel:
         if not model.graph.output:
@@ -224,7 +228,7 @@ class _Reader:
             if tensor.data_location == TensorProto.EXTERNAL:
                 return self.external(tensor)
             if self.path and span:
-                return _load(tensor, self.path, span)
+                return self.load(tensor, self.path, span)
             return onnx.numpy_helper.to_array(tensor)
         except ValueError as error:
             raise ModelFileError(f"the tensor {tensor.name!r} is malformed: {error}") from None
@@ -236,7 +240,20 @@ class _Reader:
         file = external_path(self.path, location)
         self.data_files.add(file)
         entries = _external_data(tensor)
-        return _load(tensor, file, Span(int(entries.get("offset", 0)), int(entries.get("length", _bytes(tensor)))))
+        return self.load(tensor, file, Span(int(entries.get("offset", 0)), int(entries.get("length", _bytes(tensor)))))
+
+    def load(self, tensor: TensorProto, file: Path, span: Span) -> Array:
+        if span.length != _bytes(tensor) or span.offset < 0:
+            raise ValueError(f"it needs {_bytes(tensor)} bytes, but has {span.length} at offset {span.offset}")
+        size, end = file.stat().st_size, span.offset + span.length
+        if size < end:
+            raise ModelFileError(
+                f"{file.name} is truncated: it has {size} bytes, but {tensor.name!r} ends at byte {end}"
+            )
+        dtype, count = DTYPES[tensor.data_type], math.prod(tensor.dims)
+        if self.map_file and count > LARGE_WEIGHT and size >= _MAPPED_FILE_BYTES:
+            return np.frombuffer(self.map_file(file), dtype, count, span.offset).reshape(tensor.dims)
+        return np.fromfile(file, dtype, count, offset=span.offset).reshape(tensor.dims)
 
 
 def external_path(model: Path, location: PurePosixPath) -> Path:
@@ -261,12 +278,3 @@ def _homes(model: Path) -> list[Path]:
 
 def _bytes(tensor: TensorProto) -> int:
     return int(math.prod(tensor.dims)) * DTYPES[tensor.data_type].itemsize
-
-
-def _load(tensor: TensorProto, file: Path, span: Span) -> Array:
-    if span.length != _bytes(tensor) or span.offset < 0:
-        raise ValueError(f"it needs {_bytes(tensor)} bytes, but has {span.length} at offset {span.offset}")
-    size, end = file.stat().st_size, span.offset + span.length
-    if size < end:
-        raise ModelFileError(f"{file.name} is truncated: it has {size} bytes, but {tensor.name!r} ends at byte {end}")
-    return np.fromfile(file, DTYPES[tensor.data_type], math.prod(tensor.dims), offset=span.offset).reshape(tensor.dims)
