@@ -11,8 +11,8 @@ import zimt
 # These name the targets that they test, or compile nothing.
 _FOR_ANY_TARGET = (
     *("tests/cli", "tests/codegen", "tests/cuda", "tests/cuda_stand_in", "tests/graph", "tests/shapes"),
-    *("tests/export/test_c_programs.py", "tests/export/test_publishing.py", "tests/test_layers.py"),
-    *("tests/test_examples.py", "tests/test_packaging.py"),
+    *("tests/export/test_c_programs.py", "tests/export/test_publishing.py", "tests/export/test_stored.py"),
+    *("tests/test_examples.py", "tests/test_layers.py", "tests/test_packaging.py"),
     *("tests/analysis", "tests/checking"),
 )
 # These are about the CPU's threads and memory, or the accuracy of its vector code.
