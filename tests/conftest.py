@@ -21,6 +21,7 @@ _ON_THE_CPU = ("tests/kernel", "tests/runtime")
 
 def pytest_addoption(parser):
     parser.addoption("--target", default="cpu", choices=["cpu", "c", "cuda"], help="the back end to test")
+    parser.addoption("--all-node-cases", action="store_true", help="run all of ONNX's node cases on any target")
     parser.addoption("--hardware", action="store_true", help="run CUDA code on the GPU, not on the stand-in")
 
 
