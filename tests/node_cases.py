@@ -18,7 +18,8 @@ REFUSALS = Path(__file__).parent / "data" / "node_refusals.json"
 DIFFERENCES = {
     r"test_bernoulli.*": "they expect the draws of NumPy's generator",
     r"test_logsoftmax_small_log_probability.*_expanded.*": "the expanded graph rounds 1 + tiny to 1, and gives log(1)",
-    r"test_attention_4d_causal_fp16_expanded": "its float16 softmax is rounded at each step, and zimt's only once",
+    r"test_attention_4d_causal_fp16_expanded": "two results are off by two units in the last place of float16",
+    r"test_dft_inverse(_opset19)?": "they expect the rounding noise of NumPy's transform where the answer is 0",
     r"test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": "it counts the overhang too",
 }
 

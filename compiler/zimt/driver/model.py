@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from zimt.driver.binding import Binding, Stretching, Values
 from zimt.driver.files import ModelFile
 from zimt.driver.options import Options
-from zimt_runtime.errors import MismatchError, ZimtError
+from zimt_runtime.errors import InputError, MismatchError, ZimtError
 from zimt_runtime.executable import Executable, Inputs, Outputs
 from zimt_runtime.inputs import require_apart
 from zimt_runtime.model import Model
@@ -24,6 +24,7 @@ MAX_VARIANTS = 64
 class _Variant(NamedTuple):
     executable: Executable
     binding: Binding
+    ones: frozenset[str] = frozenset()  # the dims that were 1 in the call that it was compiled for
 
 
 class CompiledModel(Model):
@@ -95,10 +96,10 @@ class CompiledModel(Model):
         self.compilations += 1
         if not sizes:
             self._stretching, self.kernels = stretching, artifact.kernels
-        return _Variant(artifact.load(self._options), binding)
+        return _Variant(artifact.load(self._options), binding, _ones(sizes))
 
     def _repeat(self, inputs: Inputs) -> Outputs | None:
-        executable, binding = self._variants[0]
+        executable, binding, _ = self._variants[0]
         gathered = binding.gather(inputs)
         return None if gathered is None else executable.repeat(gathered)
 
@@ -108,11 +109,14 @@ class CompiledModel(Model):
         for variant in tried:
             try:
                 return _run_variant(variant, inputs, originals)
-            except MismatchError as fault:
+            except InputError as fault:  # not just a MismatchError, since a branch checks its sizes when it runs
                 faults.append(fault)
         sizes = self._stretching.sizes_in(inputs)
         if sizes is None:
             raise faults[0]
+        for variant, error in zip(tried, faults, strict=True):
+            if variant.ones and variant.ones == _ones(sizes) and not isinstance(error, MismatchError):
+                raise error
         with self._compiling:
             # Another thread may have compiled just this variant meanwhile.
             fresh = self._compile(sizes) if self._variants is tried else None
@@ -140,6 +144,10 @@ class _CompiledState(State):
 
     def _run(self, inputs: Inputs, originals: Inputs) -> Outputs:
         return _run_variant(self._variant, inputs, originals)
+
+
+def _ones(sizes: Mapping[str, int]) -> frozenset[str]:
+    return frozenset(name for name, size in sizes.items() if size == 1)
 
 
 def _run_variant(variant: _Variant, inputs: Inputs, originals: Inputs) -> Outputs:

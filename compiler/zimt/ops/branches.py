@@ -17,23 +17,27 @@ def with_own_sizes(body: Callable[[list[Value]], Sequence[Value]], outer: Sequen
     known, graph = constraints(), current().graph
     leaves = known.by_age(symbols_of(*(known.resolve(dim) for value in outer for dim in _dims_in(value))))
     own = {leaf: known.fresh("n", leaf.low, leaf.high) for leaf in leaves}
+    outer_of = {twin.name: leaf for leaf, dim in own.items() for twin in symbols_of(dim)}
+    known.examples |= {name: size for name, leaf in outer_of.items() if (size := known.example(leaf.dim)) is not None}
     bindings = {}
     for leaf, dim in own.items():
         bind_dim(dim_value(leaf.dim), dim)
         bindings[leaf] = graph.nodes[-1]
-    earlier = len(known.imposed)
+    earlier, pairs = len(known.imposed), len(known.unstretched)
     results = body([_renamed(value, own) for value in outer])
     demanded = {leaf.name for fact in known.imposed[earlier:] for leaf in symbols_of(fact.left, fact.right)}
-    outer_of = {twin.name: leaf for leaf, dim in own.items() for twin in symbols_of(dim)}
     stated = len(known.imposed)
     for name, leaf in outer_of.items():
         if name not in demanded:
             known.require(own[leaf], "==", leaf.dim, "")
             graph.nodes.remove(bindings[leaf])
     del known.imposed[stated:]  # they say nothing about the user's sizes
-    left = symbols_of(*(size for value in results for size in value.shape))
-    back = {twin: outer_of[twin.name].dim // twin.divisor for twin in left if twin.name in outer_of}
-    return [_resized(value, back) for value in results]
+
+    def back(*dims: Dim) -> dict[Symbol, Dim]:
+        return {twin: outer_of[twin.name].dim // twin.divisor for twin in symbols_of(*dims) if twin.name in outer_of}
+
+    known.unstretched[pairs:] = [(substitute(a, back(a)), substitute(b, back(b))) for a, b in known.unstretched[pairs:]]
+    return [_resized(value, back(*value.shape)) for value in results]
 
 
 def _dims_in(value: Value) -> tuple[Dim, ...]:

@@ -1,6 +1,7 @@
 """Random numbers from a counter-based generator: an element depends only on the key and its own position."""
 
 import math
+from typing import NamedTuple
 
 from zimt.graph import Value
 from zimt.ops import elementwise as e
@@ -27,9 +28,21 @@ def philox(counter: Value, key: Value) -> Value:
     return e.bit_or(e.shift_left(e.cast(first, dtypes.u64), _WORD), e.cast(second, dtypes.u64))
 
 
-def fresh_key(stream: int) -> Value:
-    """A key that is new at each call, and unrelated to those of the other streams."""
-    return philox(e.bitcast(dim_value(SEED.dim), dtypes.u64), constant(stream, dtypes.u32))
+class Stream(NamedTuple):
+    """One op that draws numbers, in one turn of each loop around it."""
+
+    number: int
+    turns: tuple[Value, ...] = ()
+
+    def key(self, seed: int | None) -> Value:
+        """Without a seed it is new at each call, and unrelated to those of the other streams."""
+        if seed is None:
+            key = philox(e.bitcast(dim_value(SEED.dim), dtypes.u64), constant(self.number, dtypes.u32))
+        else:
+            key = constant(seed, dtypes.u64)
+        for turn in self.turns:
+            key = philox(key, e.cast(turn, dtypes.u32))
+        return key
 
 
 def _bits(key: Value, shape: Shape) -> Value:

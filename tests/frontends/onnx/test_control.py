@@ -49,6 +49,12 @@ CASES = {
         }""",
         [{"x": normal(n, 3), "z": normal(4, 2)} for n in (4, 2)],
     ),
+    "a size of 1 that stretches in a branch": (
+        """(bool c, float[n] x, float[m] z) => (y) {
+            y = If(c) <then_branch = t () => (p) { p = Add(x, z) }, else_branch = e () => (q) { q = Neg(x) }>
+        }""",
+        [{"c": c, "x": normal(n), "z": normal(m)} for c, n, m in [(YES, 1, 3), (YES, 4, 1), (NO, 2, 3), (YES, 2, 2)]],
+    ),
     "a counted loop": (
         """(int64 trips, float[n] x) => (y, rows) {
             y, rows = Loop(trips, "", x) <body = b (int64 i, bool c, float[n] s) => (c2, s2, row) {
@@ -182,6 +188,14 @@ def test_branches_of_different_ranks_get_a_variant_for_each_size():
         y = If(single) <then_branch = t () => (p) { p = Squeeze(x, first) }, else_branch = e () => (q) { q = Neg(x) }>
     }"""
     assert_matches_onnxruntime(parse(text, **NUMBERS), {"x": normal(1, 3)}, {"x": normal(2, 3)})
+
+
+@pytest.mark.parametrize("seed", ["", ", seed=1.0"])
+def test_each_turn_draws_other_numbers(seed):
+    text = f"""(int64 k) => (rows) {{
+        rows = Loop(k, "") <body = b (int64 i, bool c) => (c, row) {{ row = RandomUniform<shape=[4]{seed}>() }}>
+    }}"""
+    assert len(np.unique(load(parse(text))({"k": count(5)})["rows"])) >= 19
 
 
 def test_a_branch_checks_its_own_needs():

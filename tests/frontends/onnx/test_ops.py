@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import runpy
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,6 @@ import pytest
 
 from onnx_helpers import assert_close, assert_matches_onnxruntime, load, normal, parse
 from zimt.errors import InputError
-from zimt.frontends.onnx.registry import CONVERTERS
 
 INT64 = np.iinfo(np.int64)
 WEIGHTS = {
@@ -139,11 +139,21 @@ def test_op_newer_than_onnxruntime(nodes, function):
     assert_close(load(program(nodes, 29))({"x": x}), {"y": function(x)})
 
 
-def test_docs_list_the_supported_ops():
-    page = (Path(__file__).parents[3] / "docs" / "onnx.md").read_text()
-    table = page.partition("## Ops")[2].partition("\n## ")[0]
-    rows = [line.split("|")[2] for line in table.splitlines() if line.startswith("|")][2:]
-    assert sorted(re.findall(r"\w+", " ".join(rows))) == sorted(CONVERTERS)
+def test_the_op_table_is_current():
+    tool = runpy.run_path(Path(__file__).parents[3] / "tools" / "op_table.py")
+    page = tool["PAGE"].read_text()
+    if f"Support in onnx {onnx.__version__} " not in page:
+        pytest.skip("the table is for another release of onnx")
+    assert tool["table"]() in page, "run python tools/op_table.py"
+
+
+def test_the_mean_of_a_scatter_does_not_overflow():
+    model = parse(
+        '(int64[2] x, int64[n] at, int64[n] u) => (y) { y = ScatterElements<reduction="mean">(x, at, u) }', 29
+    )
+    x, u = [2**63 - 1, -(2**63)], [2**63 - 2, -(2**63) + 3, 2**63 - 9]
+    expected = [(x[0] + u[0] + u[2]) // 3, (x[1] + u[1]) // 2]
+    assert load(model)({"x": x, "at": [0, -1, 0], "u": u})["y"].tolist() == expected
 
 
 def test_log_softmax_keeps_the_digits_of_a_likely_class():

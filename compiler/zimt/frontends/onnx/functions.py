@@ -26,7 +26,7 @@ def require_convertible(model: OnnxModel) -> None:
         for node in graph.all_nodes():
             function = model.functions.get(node.callee)
             if function is None:
-                if node.op_type not in CONVERTERS and not _has_body(node.op_type, opset):
+                if node.op_type not in CONVERTERS and not has_body(node.op_type, opset):
                     lacking[node.op_type] += 1
             elif function in callers:
                 raise ModelFileError(f"the function {node.op_type} calls itself, which ONNX forbids")
@@ -44,7 +44,7 @@ def require_convertible(model: OnnxModel) -> None:
         raise UnsupportedError(f"the model uses ops that zimt does not support: {listed}")
 
 
-def _has_body(op_type: str, opset: int) -> bool:
+def has_body(op_type: str, opset: int) -> bool:
     schema = onnx_schema(op_type, opset)
     return schema is not None and bool(schema.all_function_opset_versions)  # type: ignore[attr-defined]
 
@@ -52,7 +52,7 @@ def _has_body(op_type: str, opset: int) -> bool:
 def standard_body(node: OnnxNode, operands: Sequence[Value | None], opset: int) -> OnnxFunction:
     """The op in terms of others. Some bodies are made to fit the node's attributes and the operands' types."""
     schema = onnx_schema(node.op_type, opset)
-    if schema is None or not _has_body(node.op_type, opset):
+    if schema is None or not has_body(node.op_type, opset):
         raise UnsupportedError(f"zimt does not support this op at opset {opset}")
     versions = schema.all_function_opset_versions  # type: ignore[attr-defined]
     version = max((version for version in versions if version <= opset), default=min(versions))

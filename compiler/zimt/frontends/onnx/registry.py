@@ -2,7 +2,8 @@
 
 Inputs are passed by position, with None for one that is left out, and attributes by name. So an
 argument that moved from an attribute to an input, such as `axes`, is one parameter. A converter
-with the parameter `outputs` is told how many the node has, and a subgraph arrives as a `Subgraph`.
+with the parameter `outputs` is told how many the node has, and one with `stream` gets a source of random keys.
+A graph attribute arrives as a `Subgraph`.
 """
 
 import importlib

@@ -17,7 +17,10 @@ from zimt.frontends.onnx.ops.dequantized import ON_BYTES, Dequantized
 from zimt.frontends.onnx.registry import Converter, converter_for, parameters_of
 from zimt.frontends.onnx.schemas import schema_for
 from zimt.graph import Origin, Value, user_op
+from zimt.ops.random import Stream
 from zimt.ops.sources import constant
+
+_MAX_LOOP_DEPTH = 6  # a loop builds its body several times, so the time grows as a power of this
 
 
 @dataclass
@@ -26,7 +29,7 @@ class Scope:
 
     opset: int
     functions: Mapping[Callee, OnnxFunction]
-    node_numbers: Iterator[int] = field(default_factory=itertools.count)
+    stream_numbers: Iterator[int] = field(default_factory=itertools.count)
     dequantized: dict[Value | None, Dequantized] = field(default_factory=dict)
     attributes: Mapping[str, Attribute] = field(default_factory=dict)  # of the call that this is the body of
     caller: str = ""  # where that call stands, for messages
@@ -110,6 +113,8 @@ class Scope:
     ) -> list[Value]:
         require_count("the inputs of a subgraph", graph.inputs, len(inputs))
         iterations = (*self.iterations, iteration) if iteration else self.iterations
+        if len(iterations) > _MAX_LOOP_DEPTH:
+            raise UnsupportedError(f"loops are nested more than {_MAX_LOOP_DEPTH} deep")
         inner = replace(self, outer=outer, values={}, iterations=iterations)
         for name, value in zip(graph.inputs, inputs, strict=True):
             inner.define(name, value)
@@ -123,8 +128,8 @@ class Scope:
             raise UnsupportedError(f"the attribute {min(unknown)!r} is not supported")
         if "outputs" in parameters_of(converter):
             keywords["outputs"] = len(node.outputs)
-        if "node_number" in parameters_of(converter):
-            keywords["node_number"] = next(self.node_numbers)
+        if "stream" in parameters_of(converter):
+            keywords["stream"] = Stream(next(self.stream_numbers), self.iterations)
         converted = self._on_bytes(node.op_type, operands, keywords) or converter(*operands, **keywords)
         results = [converted] if isinstance(converted, Value) else converted
         if node.op_type == "DequantizeLinear":

@@ -5,13 +5,11 @@ These are the common families. The registry imports the others when it misses an
 
 from zimt.frontends.onnx.ops import (  # noqa: F401
     activations,
-    control,
     elementwise,
     indexing,
     networks,
     quantization,
     random,
-    recurrent,
     reductions,
     slicing,
     sources,

@@ -10,13 +10,13 @@ from zimt.frontends.onnx.registry import op
 from zimt.graph import Value
 from zimt.ops import elementwise as e
 from zimt.ops import random
-from zimt.ops.sources import constant
+from zimt.ops.random import Stream
 from zimt.shapes import dtypes
 from zimt.shapes.dtypes import DType
 
 
-def _key(seed: float | None, node_number: int) -> Value:
-    return random.fresh_key(node_number) if seed is None else constant(np.float32(seed).view(np.uint32), dtypes.u64)
+def _key(seed: float | None, stream: Stream) -> Value:
+    return stream.key(None if seed is None else int(np.float32(seed).view(np.uint32)))
 
 
 def _float_dtype(x: Value, dtype: int | None) -> DType:
@@ -38,9 +38,9 @@ def normal_like(
     scale: float = 1.0,
     seed: float | None = None,
     *,
-    node_number: int,
+    stream: Stream,
 ) -> Value:
-    return _scaled(random.normal(_key(seed, node_number), x.shape, _float_dtype(x, dtype)), scale, mean)
+    return _scaled(random.normal(_key(seed, stream), x.shape, _float_dtype(x, dtype)), scale, mean)
 
 
 @op("RandomNormal")
@@ -51,9 +51,9 @@ def normal(
     scale: float = 1.0,
     seed: float | None = None,
     *,
-    node_number: int,
+    stream: Stream,
 ) -> Value:
-    return normal_like(e.full(shape, 0, dtypes.f32), dtype, mean, scale, seed, node_number=node_number)
+    return normal_like(e.full(shape, 0, dtypes.f32), dtype, mean, scale, seed, stream=stream)
 
 
 @op("RandomUniformLike")
@@ -64,9 +64,9 @@ def uniform_like(
     high: float = 1.0,
     seed: float | None = None,
     *,
-    node_number: int,
+    stream: Stream,
 ) -> Value:
-    return _scaled(random.uniform(_key(seed, node_number), x.shape, _float_dtype(x, dtype)), high - low, low)
+    return _scaled(random.uniform(_key(seed, stream), x.shape, _float_dtype(x, dtype)), high - low, low)
 
 
 @op("RandomUniform")
@@ -77,13 +77,13 @@ def uniform(
     high: float = 1.0,
     seed: float | None = None,
     *,
-    node_number: int,
+    stream: Stream,
 ) -> Value:
-    return uniform_like(e.full(shape, 0, dtypes.f32), dtype, low, high, seed, node_number=node_number)
+    return uniform_like(e.full(shape, 0, dtypes.f32), dtype, low, high, seed, stream=stream)
 
 
 @op("Bernoulli")
-def bernoulli(x: Value, dtype: int | None = None, seed: float | None = None, *, node_number: int) -> Value:
+def bernoulli(x: Value, dtype: int | None = None, seed: float | None = None, *, stream: Stream) -> Value:
     chance = e.widen(x)
-    drawn = e.less(random.uniform(_key(seed, node_number), x.shape, chance.dtype), chance)
+    drawn = e.less(random.uniform(_key(seed, stream), x.shape, chance.dtype), chance)
     return e.cast(drawn, x.dtype if dtype is None else dtype_of(dtype))

@@ -14,6 +14,7 @@ from zimt.ops import elementwise as e
 from zimt.ops.determinant import determinant
 from zimt.ops.heads import require_rank
 from zimt.ops.indexing import axis_iota, scatter, take
+from zimt.ops.random import Stream
 from zimt.ops.reductions import reduce, scan
 from zimt.ops.searching import search_sorted
 from zimt.ops.sources import constant
@@ -25,9 +26,7 @@ op("Det")(determinant)
 
 
 @op("Multinomial")
-def multinomial(
-    x: Value, dtype: int = 6, sample_size: int = 1, seed: float | None = None, *, node_number: int
-) -> Value:
+def multinomial(x: Value, dtype: int = 6, sample_size: int = 1, seed: float | None = None, *, stream: Stream) -> Value:
     """A draw is the number of classes whose running weight it has reached."""
     require_rank("the input", x, 2)
     constraints().require(x.shape[1], ">=", 1, "there must be a class")
@@ -35,7 +34,7 @@ def multinomial(
         raise ShapeError("the result must be int32 or int64")
     weights = e.exp(e.sub(e.widen(x), reduce("max", e.widen(x), [1], keepdims=True)))
     running = expand_dims(scan("add", e.cast(weights, dtypes.f64), 1), [1])
-    draws = uniform_like(e.full([x.shape[0], sample_size, 1], 0, dtypes.f64), seed=seed, node_number=node_number)
+    draws = uniform_like(e.full([x.shape[0], sample_size, 1], 0, dtypes.f64), seed=seed, stream=stream)
     goals = e.mul(draws, narrow(running, 2, x.shape[1] - 1, 1))
     return reduce("add", e.cast(e.less_equal(narrow(running, 2, 0, x.shape[1] - 1), goals), dtype_of(dtype)), [2])
 
