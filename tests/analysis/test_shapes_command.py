@@ -123,9 +123,11 @@ def test_only_data_gives_fresh_symbols(report_of):
 
 def test_an_axis_that_a_constant_fixes(report_of):
     report = report_of(parse(HEAD, target=[1, 3, 2]))
-    fixed = {"axis": 0, "dim": "batch", "size": 1, "origin": "Reshape at node 'y'"}
+    fixed = {"axis": 0, "dim": "batch", "size": 1, "origin": "Reshape at node 'y'", "or_one": False}
     assert report["fixed"] == [{"value": "x"} | fixed, {"value": "y"} | fixed]
     assert report_of(parse(HEAD, target=[-1, 3, 2]))["fixed"] == []
+    (stretching,) = report_of(parse("(float[n] x) => (float[4] y) { y = Add(x, w) }", w=normal(4)))["fixed"]
+    assert (stretching["size"], stretching["or_one"]) == (4, True)
 
 
 @pytest.mark.parametrize(

@@ -190,6 +190,13 @@ def test_random_values_and_sizes_from_data(against):
     assert len(check(parse(text), against=against, cases=5).passed) == 5
 
 
+def test_what_onnx_leaves_open_is_skipped():
+    text = """(float[1, 1, n] x, float[m] y) => (float[1, 1, k] pooled, float mean) {
+        pooled = MaxPool<kernel_shape = [2], strides = [2]>(x)  mean = ReduceMean<keepdims = 0>(y) }"""
+    report = check(parse(text), against="onnxruntime", sizes=[{"n": 2, "m": 1}, {"n": 1, "m": 1}, {"n": 2, "m": 0}])
+    assert [refusal.reason.split()[0] for refusal in report.refused] == ["MaxPool", "ReduceMean"]
+
+
 def test_a_compiled_model_is_checked_as_it_is(monkeypatch):
     with monkeypatch.context() as patch:
         break_tanh(patch)

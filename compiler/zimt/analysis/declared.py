@@ -27,7 +27,8 @@ class FixedAxis(NamedTuple):
     axis: int
     dim: str  # as declared
     size: int
-    origin: str
+    origin: str = ""
+    or_one: bool = False  # a broadcast fixes it, so 1 would also do
 
 
 def wrong_shapes(subject: Subject) -> list[WrongShape]:
@@ -53,28 +54,25 @@ def _fixed_inputs(subject: Subject) -> Iterator[FixedAxis]:
     for (name, value), declared in zip(subject.inputs.items(), subject.declared, strict=True):
         for axis, (dim, size) in enumerate(zip(declared, value.shape, strict=True)):
             if isinstance(size, int) and not isinstance(dim, int):
-                yield FixedAxis(name, axis, str(dim), size, _fixer(subject, str(dim)))
+                yield _attributed(FixedAxis(name, axis, str(dim), size), subject)
 
 
 def _fixed_outputs(subject: Subject) -> Iterator[FixedAxis]:
     for info in subject.proto.graph.output if subject.proto else ():
         value, declared = subject.values[info.name], info.type.tensor_type.shape.dim
+        origin = str(value.producer.origin) if value.producer else ""
         for axis, (dim, size) in enumerate(zip(declared, value.shape, strict=False)):
             if isinstance(size, int) and dim.dim_param and len(declared) == value.rank:
-                is_input = isinstance(subject.dims.get(dim.dim_param), int)
-                origin = str(value.producer.origin) if value.producer else ""
-                yield FixedAxis(
-                    info.name, axis, dim.dim_param, size, _fixer(subject, dim.dim_param) if is_input else origin
-                )
+                yield _attributed(FixedAxis(info.name, axis, str(dim.dim_param), size, origin), subject)
 
 
-def _fixer(subject: Subject, name: str) -> str:
-    """The op that fixes a dim, or the dim that it equals."""
-    equalities = {str(fact.left): fact for fact in subject.facts if fact.relation == "=="}
-    fact = equalities.get(name)
-    while fact and str(fact.right) in equalities and not isinstance(fact.right, int):
-        fact = equalities.pop(str(fact.right))
-    return fact.origin if fact else ""
+def _attributed(axis: FixedAxis, subject: Subject) -> FixedAxis:
+    """To the op that fixes its dim, or the dim that this equals."""
+    equalities = {str(fact.left): fact for fact in subject.facts if fact.equates_a_dim}
+    name = axis.dim
+    while subject.dims.get(axis.dim) == axis.size and (fact := equalities.pop(name, None)):
+        axis, name = axis._replace(origin=fact.origin, or_one=axis.or_one or fact.stretches), str(fact.right)
+    return axis
 
 
 class _Judge:

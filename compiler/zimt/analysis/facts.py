@@ -19,6 +19,11 @@ from zimt.shapes.proof import Relation, slack
 @dataclass(frozen=True)
 class Fact(Constraint):
     elements: Dim = 1  # of the index tensor that it is about; it need not hold for an empty one
+    stretches: bool = False  # it equates two sizes in a broadcast, where a 1 would also do
+
+    @property
+    def equates_a_dim(self) -> bool:
+        return self.relation == "==" and self.left == symbol(str(self.left))
 
     def fails(self, sizes: Mapping[str, int]) -> bool:
         """Never, if it depends on a size that is not given."""
@@ -112,9 +117,9 @@ def _saved_cause(fact: Fact, known: Constraints) -> Constraint | None:
 def _attributed(fact: Fact, cause: Constraint | None, known: Constraints) -> Fact:
     if cause is None:
         return fact
-    may_stretch = (cause.left, cause.right) in known.unstretched and fact.left == symbol(str(fact.left))
-    exception = ", unless one is 1" if may_stretch and fact.relation == "==" else ""
-    return replace(fact, reason=cause.reason + exception, origin=cause.origin)
+    stretches = fact.equates_a_dim and (cause.left, cause.right) in known.unstretched
+    reason = cause.reason + ", unless one is 1" * stretches
+    return replace(fact, reason=reason, origin=cause.origin, stretches=stretches)
 
 
 def _of_indices(graph: Graph) -> Iterator[Fact]:

@@ -32,7 +32,7 @@ def prove_outputs(subject: Subject, claims: Sequence[str]) -> None:
 def _require_free_dims(subject: Subject) -> None:
     """A claim for all sizes would say little if the program took only `n == 4`, or only `m == n`."""
     for fact in subject.facts:
-        if fact.relation == "==" and str(fact.left) in subject.dims and fact.origin != "the shapes option":
+        if fact.equates_a_dim and str(fact.left) in subject.dims and fact.origin != "the shapes option":
             name = str(fact.left)
             sizes = subject.space.in_full(subject.space.near(2))
             sizes[name] += 1

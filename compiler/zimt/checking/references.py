@@ -18,6 +18,9 @@ from zimt.checking.feeds import Feed
 from zimt.errors import InputError, ZimtError
 from zimt.graph import Node, Value, interpret
 from zimt.graph.interpreter import size_now
+from zimt.ops.reductions import Reduce
+from zimt.ops.windows import Windows
+from zimt.shapes import Dim, evaluate
 from zimt.shapes.dtypes import Array
 from zimt.shapes.parsing import parse_type
 
@@ -135,6 +138,9 @@ class OnnxRuntime(Interpreter):
 
     def run(self, feed: Feed, sizes: Sizes) -> list[Array]:
         outputs = self.subject.graph.output_names
+        for node in self.subject.graph.nodes:
+            if gap := _gap_in_the_spec(node, sizes):
+                raise RefusedError(f"{node.origin} {gap}, on which engines differ")
         try:
             results = self._with_shapes.run([*outputs, *self._shape_names.values()], feed)
         except Exception as error:  # its errors have no base of their own
@@ -172,3 +178,17 @@ class OnnxRuntime(Interpreter):
             return onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
         except Exception as error:
             raise ZimtError(f"ONNX Runtime cannot load the model: {error}") from None
+
+
+def _gap_in_the_spec(node: Node, sizes: Sizes) -> str | None:
+    """ONNX Runtime gives 0 for a mean of nothing, and one window where ONNX's formula gives none."""
+
+    def is_zero(dim: Dim) -> bool:
+        return evaluate(node.inputs[0].graph.constraints.resolve(dim), sizes) == 0
+
+    is_mean = isinstance(node.op, Reduce) and node.origin.op in ("ReduceMean", "GlobalAveragePool")
+    if is_mean and is_zero(node.inputs[0].type.size) and not is_zero(node.output.type.size):
+        return "takes the mean of nothing"
+    if isinstance(node.op, Windows) and node.origin.op.endswith("Pool") and any(map(is_zero, node.op.counts)):
+        return "has a window that is larger than its input"
+    return None

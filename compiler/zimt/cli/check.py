@@ -23,7 +23,7 @@ def main(options: Namespace) -> None:
     def tell(sizes: Sizes, outcome: Failure | Refusal | None) -> None:
         where = checker.subject.space.describe(sizes)
         if isinstance(outcome, Refusal):
-            say(f"skipped  {where}: {reference} refuses it: {outcome.reason.splitlines()[0][:_MAX_REASON]}", "yellow")
+            say(f"skipped  {where}: {outcome.reason.splitlines()[0][:_MAX_REASON]}", "yellow")
         else:
             say(f"FAILED   {where}; shrinking" if outcome else f"ok       {where}", "red" if outcome else None)
 

@@ -56,7 +56,10 @@ def _show(report: dict[str, Any], in_full: bool) -> None:
         return [(name, x["type"]) for name, x in report.get(key, {}).items() if name not in shown]
 
     facts = [(x["constraint"], x["origin"], f"else {x['reason']}") for x in report["constraints"]]
-    fixed = [(x["value"], f"axis {x['axis']}, {x['dim']}, is {x['size']}", x["origin"]) for x in report["fixed"]]
+    fixed = [
+        (x["value"], f"axis {x['axis']}, {x['dim']}, is {x['size']}{' or 1' * x['or_one']}", x["origin"])
+        for x in report["fixed"]
+    ]
     wrong = [(x["value"], f"declared {x['declared']}, is {x['inferred']}", x["cause"]) for x in report["wrong"]]
     if len(wrong) > _MAX_WRONG and not in_full:
         wrong[_MAX_WRONG:] = [(f"and {len(wrong) - _MAX_WRONG} more, which --all lists", "", "")]
