@@ -190,6 +190,15 @@ def test_random_values_and_sizes_from_data(against):
     assert len(check(parse(text), against=against, cases=5).passed) == 5
 
 
+def test_most_images_are_large_enough_for_every_layer():
+    text = (
+        "(float[1, 1, h, w] x) => (float[1, 1, a, b] y) { y = MaxPool<kernel_shape = [40, 40], strides = [40, 40]>(x) }"
+    )
+    sides = [min(sizes.values()) for sizes in check(parse(text), cases=12).passed]
+    assert {0, 1, 40} <= set(sides)
+    assert sum(side >= 40 for side in sides) == 8
+
+
 def test_what_onnx_leaves_open_is_skipped():
     text = """(float[1, 1, n] x, float[m] y) => (float[1, 1, k] pooled, float mean) {
         pooled = MaxPool<kernel_shape = [2], strides = [2]>(x)  mean = ReduceMean<keepdims = 0>(y) }"""

@@ -40,10 +40,6 @@ class SizeSpace:
         """With the dims that follow from them."""
         return {name: number(dim, sizes) for name, dim in self.dims.items()}
 
-    def allows(self, sizes: Sizes) -> bool:
-        in_bounds = all(sizes[name] == nearest(leaf, sizes[name]) for name, leaf in self.symbols.items())
-        return in_bounds and not any(fact.fails(sizes) for fact in self.facts)
-
     def checked(self, given: Mapping[str, int]) -> Sizes:
         """Sizes that a user chose."""
         if unknown := [name for name in given if name not in self.dims]:

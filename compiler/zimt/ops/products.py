@@ -61,6 +61,8 @@ class WideningMatmul(Primitive):
 
     def reference(self, a: Array, b: Array) -> Array:
         result = _WIDENED[a.dtype, b.dtype]
+        if result in dtypes.INTEGERS:  # float64 holds these sums exactly, and has a BLAS
+            return np.asarray(a.astype(dtypes.f64) @ b.astype(dtypes.f64)).astype(dtypes.i64).astype(result)
         return a.astype(result) @ b.astype(result)  # type: ignore[no-any-return]
 
 
