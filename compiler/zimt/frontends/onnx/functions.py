@@ -12,7 +12,7 @@ from zimt.frontends.onnx.registry import CONVERTERS
 from zimt.frontends.onnx.schemas import onnx_schema
 from zimt.graph import Value
 
-_MAX_DEPTH = 64  # of calls within calls
+MAX_DEPTH = 48  # of calls and subgraphs within each other, which Python's stack must hold
 _MAX_NODES = 2_000_000  # with every call inlined
 
 
@@ -30,8 +30,8 @@ def require_convertible(model: OnnxModel) -> None:
                     lacking[node.op_type] += 1
             elif function in callers:
                 raise ModelFileError(f"the function {node.op_type} calls itself, which ONNX forbids")
-            elif len(callers) == _MAX_DEPTH:
-                raise UnsupportedError(f"the model's functions call each other more than {_MAX_DEPTH} deep")
+            elif len(callers) == MAX_DEPTH:
+                raise UnsupportedError(f"the model's functions call each other more than {MAX_DEPTH} deep")
             elif function not in sizes:
                 sizes[function] = size_of(function.body, function.opset or opset, (*callers, function))
             total += sizes[function] if function else 1

@@ -173,7 +173,8 @@ class _Reader:
 
     def function(self, function: FunctionProto) -> OnnxFunction:
         body = OnnxGraph({}, tuple(map(self.node, function.node)), tuple(function.output), tuple(function.input))
-        defaults = {entry.name: Attribute(entry.type, self.attribute(entry)) for entry in function.attribute_proto}
+        given = [entry for entry in function.attribute_proto if not entry.ref_attr_name]
+        defaults = {entry.name: Attribute(entry.type, self.attribute(entry)) for entry in given}
         versions = [entry.version for entry in function.opset_import if entry.domain in _DEFAULT_DOMAINS]
         return OnnxFunction(body, defaults, max(versions, default=None))
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from zimt.errors import ModelFileError, ProgramError, UnsupportedError
 from zimt.frontends.onnx.arguments import Subgraph, require_count
-from zimt.frontends.onnx.functions import standard_body
+from zimt.frontends.onnx.functions import MAX_DEPTH, standard_body
 from zimt.frontends.onnx.model import Attribute, Callee, OnnxFunction, OnnxGraph, OnnxNode, Reference, Unreadable
 from zimt.frontends.onnx.ops.dequantized import ON_BYTES, Dequantized
 from zimt.frontends.onnx.registry import Converter, converter_for, parameters_of
@@ -32,6 +32,7 @@ class Scope:
     stream_numbers: Iterator[int] = field(default_factory=itertools.count)
     dequantized: dict[Value | None, Dequantized] = field(default_factory=dict)
     attributes: Mapping[str, Attribute] = field(default_factory=dict)  # of the call that this is the body of
+    depth: int = 0
     caller: str = ""  # where that call stands, for messages
     iterations: tuple[Value, ...] = ()  # the counters of the loops around it
     outer: Mapping[str, Value | Unreadable | None] = field(default_factory=dict)
@@ -85,7 +86,8 @@ class Scope:
                     results = self._apply(converter, node, operands)
                 else:
                     _require_readable(node)
-                    results = self._call(standard_body(node, operands, self.opset), node, operands, origin)
+                    body = standard_body(node, operands, self.opset)  # which never means a function of the model
+                    results = replace(self, functions={})._call(body, node, operands, origin)
             if any(node.outputs[len(results) :]):
                 raise UnsupportedError(f"the node has {len(node.outputs)} outputs, but zimt computes {len(results)}")
         for name, result in zip(node.outputs, results, strict=False):
@@ -115,11 +117,16 @@ class Scope:
         iterations = (*self.iterations, iteration) if iteration else self.iterations
         if len(iterations) > _MAX_LOOP_DEPTH:
             raise UnsupportedError(f"loops are nested more than {_MAX_LOOP_DEPTH} deep")
-        inner = replace(self, outer=outer, values={}, iterations=iterations)
+        inner = self._inner(outer=outer, values={}, iterations=iterations)
         for name, value in zip(graph.inputs, inputs, strict=True):
             inner.define(name, value)
         with _naming_the_inner_node():
             return inner.build(graph)
+
+    def _inner(self, **changes: Any) -> Scope:
+        if self.depth == MAX_DEPTH:
+            raise UnsupportedError(f"functions and subgraphs are nested more than {MAX_DEPTH} deep")
+        return replace(self, depth=self.depth + 1, **changes)
 
     def _apply(self, converter: Converter, node: OnnxNode, operands: Sequence[Value | None]) -> Sequence[Value]:
         _require_readable(node)
@@ -150,8 +157,7 @@ class Scope:
         for what, given, taken in ("inputs", node.inputs, body.inputs), ("outputs", node.outputs, body.outputs):
             if len(given) > len(taken):
                 raise ProgramError(f"the number of {what} is {len(given)}, but must be at most {len(taken)}")
-        inner = replace(
-            self,
+        inner = self._inner(
             opset=function.opset or self.opset,
             attributes=function.defaults | node.attributes,
             caller=f" of {origin.place}",
