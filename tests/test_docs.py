@@ -17,7 +17,7 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/deployment.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/deployment.md", "docs/shapes.md"])
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     examples, scope = blocks(page, "python"), {"__name__": "example"}

@@ -190,6 +190,17 @@ def test_random_values_and_sizes_from_data(against):
     assert len(check(parse(text), against=against, cases=5).passed) == 5
 
 
+def test_inputs_that_give_an_invalid_size_are_no_fault():
+    model = parse("(int64[2] at, float depth, float[2] pair) => (float[2, k] y) { y = OneHot(at, depth, pair) }")
+    with pytest.raises(CheckError, match=r"nothing was compared.*out of its bounds"):
+        check(model, ranges={"depth": (0, 0.5)})
+    assert check(model, ranges={"depth": (3, 5)}).passed
+
+
+def test_numpy_may_be_the_less_accurate():
+    assert check(lambda x: x.sum(0), ["f16[n, 9]"], sizes=[{"n": 4000}], ranges={"x": (1, 2)}).passed
+
+
 def test_most_images_are_large_enough_for_every_layer():
     text = (
         "(float[1, 1, h, w] x) => (float[1, 1, a, b] y) { y = MaxPool<kernel_shape = [40, 40], strides = [40, 40]>(x) }"

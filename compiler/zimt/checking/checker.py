@@ -63,13 +63,8 @@ class Checker:
             raise ZimtError(f"the tolerance is {tolerance}, but must be at least 0")
         if hasattr(source, "compilations") and hasattr(source, "__wrapped__"):  # from `zimt.jit`
             source = inspect.unwrap(source, stop=lambda function: not hasattr(function, "compilations"))
-        self.source, self.shapes, self.options, self.against, self.tolerance = (
-            source,
-            shapes,
-            options,
-            against,
-            tolerance,
-        )
+        self.source, self._inputs, self.shapes = source, inputs, shapes
+        self.options, self.against, self.tolerance = options, against, tolerance
         if isinstance(source, Graph | Model) and (inputs is not None or shapes):
             raise ZimtError("a compiled model has its own inputs and shapes")
         if isinstance(source, CompiledModel):
@@ -80,7 +75,6 @@ class Checker:
         else:
             is_graph = isinstance(source, Graph)
             self.subject = Subject.of(source) if is_graph else open_subject(source, inputs, shapes, weights=True)
-        self._inputs = inputs
         self.reference = OnnxRuntime(self.subject) if against else Interpreter(self.subject)
         if inputs is not None:
             self.reference = NumPy.of_function(self.subject, source, inputs)
@@ -127,7 +121,9 @@ class Checker:
         graph = self.subject.graph
         names = [*graph.output_names, *feed]
         for position, fault in self._faults(graph, graph.outputs + graph.inputs, feed, sizes, actual, expected):
-            return Failure(sizes, feed, expected, names[position], fault)
+            refined = self.reference.refined(expected, feed) if self.tolerance is None else None
+            if refined is None or difference(actual[position], refined[position], None):
+                return Failure(sizes, feed, expected, names[position], fault)
         return None
 
     def _faults(

@@ -18,11 +18,14 @@ from zimt.checking.feeds import Feed
 from zimt.errors import InputError, ZimtError
 from zimt.graph import Node, Value, interpret
 from zimt.graph.interpreter import size_now
+from zimt.ops.control import BindDim
 from zimt.ops.reductions import Reduce
 from zimt.ops.windows import Windows
-from zimt.shapes import Dim, evaluate
+from zimt.shapes import Dim, dtypes, evaluate, prove, symbols_of
 from zimt.shapes.dtypes import Array
 from zimt.shapes.parsing import parse_type
+
+_RECURRENT = ("RNN", "GRU", "LSTM")
 
 
 class RefusedError(Exception):
@@ -50,17 +53,33 @@ class Interpreter:
         except (InputError, ValueError, IndexError, MemoryError) as error:
             raise RefusedError(error) from None
 
+    def refined(self, expected: list[Array], feed: Feed) -> list[Array] | None:
+        """The same results with less rounding, where the reference's own may be what is off."""
+        return None
+
     def value(self, value: Value, feed: Feed) -> Array:
         graph = replace(self.subject.graph, outputs=[value], output_names=["value"])
         return interpret(graph, [array.copy() for array in feed.values()])[0]
 
     def _check_shapes(self, node: Node, results: Sequence[Array]) -> Sequence[Array]:
+        if isinstance(node.op, BindDim):
+            self._require_facts(node.op.dim)
         for value, result in zip(node.outputs, results, strict=True):
             if tuple(map(size_now, value.shape)) != result.shape:
                 sizes = [size_now(size) for size in value.shape]
                 fault = f"has the shape {list(result.shape)}, but {value.type} was inferred, which is {sizes} here"
                 raise WrongShapeError(self.subject.names.get(value, f"a part of {node.origin}"), fault)
         return results
+
+    def _require_facts(self, bound: Dim) -> None:
+        """The entry function checks a size that comes from data, but the interpreter takes any."""
+        known = self.subject.graph.constraints
+        leaves = symbols_of(known.resolve(bound))
+        if any(not leaf.low <= number <= leaf.high for leaf in leaves if isinstance(number := size_now(leaf.dim), int)):
+            raise InputError(f"{bound} is {size_now(bound)}, which is out of its bounds")
+        for fact in known.residual():
+            if prove(size_now(fact.left), fact.relation, size_now(fact.right)) is False:
+                raise InputError(f"{fact.origin}: {fact.reason}")
 
     def _require_shapes(self, shapes: Iterable[tuple[str, Sequence[int]]], sizes: Sizes) -> None:
         bound = dict(sizes)
@@ -109,6 +128,15 @@ class NumPy(Interpreter):
         self._require_shapes(zip(self.subject.outputs, (x.shape for x in results), strict=False), sizes)
         return results
 
+    def refined(self, expected: list[Array], feed: Feed) -> list[Array] | None:
+        """Along an outer axis NumPy adds one row at a time, even in float16."""
+        with suppress(Exception), np.errstate(all="ignore"):  # the function need not take float64
+            wide = self.results_of(
+                *(x.astype(dtypes.f64 if x.dtype in dtypes.FLOATS else x.dtype) for x in feed.values())
+            )
+            return [array.astype(narrow.dtype) for array, narrow in zip(wide, expected, strict=True)]
+        return None
+
 
 class _Slot:
     """Stands for an output while a traced result is put together, which may unwrap it as a scalar."""
@@ -141,6 +169,9 @@ class OnnxRuntime(Interpreter):
         for node in self.subject.graph.nodes:
             if gap := _gap_in_the_spec(node, sizes):
                 raise RefusedError(f"{node.origin} {gap}, on which engines differ")
+        for layer in self._proto.graph.node:
+            if layer.op_type in _RECURRENT and evaluate(self.subject.values[layer.input[0]].type.size, sizes) == 0:
+                raise RefusedError(f"ONNX Runtime may abort on a {layer.op_type} whose input is empty")
         try:
             results = self._with_shapes.run([*outputs, *self._shape_names.values()], feed)
         except Exception as error:  # its errors have no base of their own
