@@ -108,3 +108,14 @@ def test_a_bool_array_squared_is_int8():
 def test_a_shift_past_64_bits_is_refused():
     with pytest.raises(zimt.ZimtError, match="does not fit 64 bits"):
         zimt.jit(np.roll)(np.arange(5), 2**64)
+
+
+@pytest.mark.parametrize("shape", [(3, 10), (1, 300_000), (300_000, 3)])
+def test_an_index_from_a_reduction_is_checked_only_once_it_is_complete(shape):
+    """Spare threads, and the early phases of a long reduction, hold totals that are no index."""
+
+    def below_peak(x):
+        return (x - np.take_along_axis(x, x.argmax(axis, keepdims=True), axis)).sum(axis)
+
+    axis, x = int(np.argmax(shape)), np.random.default_rng(0).integers(0, 99, shape)
+    np.testing.assert_array_equal(zimt.jit(below_peak)(x), below_peak(x))

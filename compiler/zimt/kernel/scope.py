@@ -36,6 +36,7 @@ class Scope:
     vector: Axis | None = None
     lanes: int = 1
     mask: Val | None = None
+    is_needed: Val | None = None  # where false, the values go unused, and a bad index is no fault
 
     @property
     def b(self) -> FunctionBuilder:
@@ -44,7 +45,8 @@ class Scope:
     def at(self, indices: Mapping[Axis, Val]) -> Scope:
         bound = self.bound.copy()
         bound.update(indices.items())
-        return Scope(self.call, self.pointers, bound, dict(self.known), self.vector, self.lanes, self.mask)
+        known = dict(self.known)
+        return Scope(self.call, self.pointers, bound, known, self.vector, self.lanes, self.mask, self.is_needed)
 
     def along(self, axis: Axis, start: Val, lanes: int, mask: Val | None) -> Scope:
         scope = self.at({axis: start})
@@ -230,7 +232,7 @@ class Scope:
         wrapped = (index < 0).select(index + size, index) if given.dtype.kind == "i" else index
         outside = wrapped.bitcast(dtypes.u64) >= size.bitcast(dtypes.u64)
         faulty = self._active(outside)
-        with self.b.when(faulty.any()):
+        with self.b.when(faulty.any() if self.is_needed is None else faulty.any() & self.is_needed):
             culprit = self.b.reduce_lanes(faulty.select(index, 0), lambda a, b: a.ne(0).select(a, b))
             texts = f"{expr.detail}: index ", " is out of range for an axis of size ", ""
             self.call.fail(Check(texts, on_sizes=False), culprit, size)

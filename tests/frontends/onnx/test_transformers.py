@@ -1,12 +1,14 @@
 """Attention and its neighbours, in ONNX's own domain and in ONNX Runtime's, at symbolic sizes."""
 
 import numpy as np
+import onnx
 import pytest
 
 from node_helpers import check_node, feed_of, node_model, result_shapes
 from onnx_helpers import graph_of, load, normal
 from zimt import ZimtError
 from zimt.ops.products import Attention
+from zimt.ops.sources import constant_array
 from zimt.passes.attention import recognize_attention
 from zimt.passes.simplify import simplify
 
@@ -168,3 +170,24 @@ def test_low_bit_weights(bits, depth, zeros):
 def test_refusals(node, complaint):
     with pytest.raises(ZimtError, match=complaint):
         graph_of(node_model("float[n, s, 24] x, int64[2] i", f"y = com.microsoft.{node}"))
+
+
+@pytest.mark.skipif(onnx.defs.onnx_opset_version() < 29, reason="needs an onnx package with opset 29")
+def test_mixture_of_experts():
+    weights, bias = normal(4, 5, 7), normal(4, 5)
+    model = node_model("float[n, 7] x, int64[n, s] i", "y = GroupedMatMul<transB=1>(x, w, i, b)", 29, w=weights, b=bias)
+
+    def reference(feed):
+        return {"y": np.einsum("nk,nsck->nsc", feed["x"], weights[feed["i"]]) + bias[feed["i"]]}
+
+    check_node(model, *TOKENS, {"n": 0, "s": 2}, reference=reference)
+    with pytest.raises(ZimtError, match="group index is out of range"):
+        result_shapes(model, n=1, i=[[-1]])
+
+
+def test_low_bit_weights_stay_packed():
+    packed, scales = np.ones((256, 8, 32), np.uint8), normal(256, 8)
+    node = "y = com.microsoft.MatMulNBits<K=256, N=256, bits=8, block_size=32>(x, w, s)"
+    graph = simplify(graph_of(node_model("float[8, 256] x", node, w=packed, s=scales)))
+    arrays = [constant_array(node.output) for node in graph.nodes]
+    assert sum(array.nbytes for array in arrays if array is not None) < 1.01 * (packed.nbytes + scales.nbytes)

@@ -172,12 +172,14 @@ class _Rows:
                 memory = (split.chunks > 1).select(split.memory + row * split.row_bytes, memory)
             state = self._row(task, scope, memory, split)
             for number, sweep in enumerate(self.sweeps):
+                scope.is_needed = is_due(split.phase, number) if split else None
                 scope.hoist(sweep.roots)
                 due = Range(part.start, is_due(split.phase, number).select(part.stop, part.start)) if split else part
                 for reduction, total in self._sweep(scope, number, due, state).items():
                     if split:
                         self._exchange(reduction, total, number, split, memory)
                     scope.known[reduction] = total.value.to(reduction.dtype)
+            scope.is_needed = None
             if self.totals:
                 last = is_due(split.phase, len(self.sweeps)) & split.chunk.eq(0) if split else None
                 with nullcontext() if last is None else b.when(last):

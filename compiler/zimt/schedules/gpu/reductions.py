@@ -80,6 +80,7 @@ def _rows_in_registers(plan: "_Swept") -> None:
         b, group, last = threads.b, team.within(threads), threads.get(rows) - 1
         row, member = group.split(threads.block * threads.get(size) + threads.thread)
         scope = unflattened(threads.scope, kernel.outer, row.at_most(last))
+        scope.is_needed = row <= last
         strips = [vectors.strip(threads, scope, b.constant(n), member, group.size, row <= last) for n in range(count)]
         for sweep in plan.sweeps:
             scope.hoist(sweep.roots)
@@ -149,7 +150,8 @@ class _Swept(ABC):
         homes = self.enter(unit.at_most(last), unit <= last)
         part = chunk_range(threads.get(self.items), self.chunks, chunk, 1)
         for number_of_sweep, sweep in enumerate(self.sweeps):
-            for scope, _ in homes:
+            for scope, exists in homes:
+                scope.is_needed = exists & is_due(self.phase, number_of_sweep)
                 scope.hoist(sweep.roots)
             due = is_due(self.phase, number_of_sweep).select(part.stop, part.start)
             for (reduction, slot), cell in self._sweep(sweep, part.start + self.y, due, down.size).items():
@@ -162,6 +164,7 @@ class _Swept(ABC):
                     b.store((first + chunk).bitcast(total.dtype), total)
                 homes[slot][0].known[reduction] = total.to(reduction.dtype)
         for scope, exists in homes:
+            scope.is_needed = None
             _store_totals(
                 scope, self.kernel, self.final_stores, exists & sharer.eq(0) & is_due(self.phase, len(self.sweeps))
             )
