@@ -11,6 +11,8 @@ from zimt.ops.splices import concat
 from zimt.ops.views import broadcast_to, narrow, replaced
 from zimt.shapes import Dim, dim_max, dim_min, dtypes
 
+_NARROW_BORDER = 4  # is quicker to read an element at a time than to gather
+
 
 def _wrap(position: Value, size: Dim) -> Value:
     return floor_mod(position, e.scalar(size, dtypes.i64))
@@ -58,6 +60,10 @@ def _pieces(x: Value, axis: int, before: Dim, after: Dim, mode: str) -> list[Val
             return [broadcast_to(narrow(x, axis, nearest, 1), replaced(x.shape, axis, width))]
         if mode == "reflect" and known.prove(width, "<", size):
             return [narrow(x, axis, width if nearest == 0 else size - 2, width, -1)]
+        if mode == "reflect" and isinstance(width, int) and width <= _NARROW_BORDER:
+            period = dim_max(2 * size - 2, 1)
+            phases = ((start + step) % period for step in range(width))
+            return [concat([narrow(x, axis, dim_min(phase, period - phase), 1) for phase in phases], axis)]
         return [take(x, SOURCES[mode](e.add(iota(width), start), size), axis)]
 
     return [*border(-before, before, 0), x, *border(size, after, size - 1)]

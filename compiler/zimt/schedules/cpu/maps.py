@@ -4,7 +4,7 @@ from zimt.kernel.abi import Grid
 from zimt.kernel.expr import Axis, Expr, Form, walk
 from zimt.kernel.fused import Kernel, roots_of
 from zimt.kernel.ir import INDEX, Type, Val
-from zimt.kernel.scope import Scope
+from zimt.kernel.scope import MAX_SHUFFLED_STEP, Scope
 from zimt.kernel.target import CACHE_LINE
 from zimt.schedules.axes import is_transposed, size_of, span, unflattened
 from zimt.schedules.cpu.staging import PADDING, Matrix, in_place, staged_value, transpose
@@ -30,6 +30,7 @@ from zimt.schedules.cpu.traffic import (
     store_all,
     streams,
 )
+from zimt.shapes.dim import slope
 from zimt.shapes.dtypes import boolean, i64
 
 _TILE_ROWS, _TILE_COLUMNS = 256, 128
@@ -43,12 +44,18 @@ def _work(kernel: Kernel) -> list[Expr]:
     return [*varying(roots_of(kernel.stores), kernel.outer[-1]), *(store.place for store in kernel.stores)]
 
 
+def _is_shuffled(expr: Expr, column: Axis) -> bool:
+    """A load whose lanes are a few elements apart is picked from whole vectors, which beats a tile so thin."""
+    return expr.form is Form.LOAD and slope(expr.dims[0], column) in range(2, MAX_SHUFFLED_STEP + 1)
+
+
 def schedule_map(kernel: Kernel, host: Scope) -> None:
     *rows, column = kernel.axes
     roots = roots_of(kernel.stores)
     unguarded = walk(roots, lambda expr: expr.form is Form.GUARD)
+    far_apart = [expr for expr in unguarded if not _is_shuffled(expr, column)]
     for row in reversed(rows):
-        if transposed := [expr for expr in unguarded if is_transposed(expr, row, column)]:
+        if transposed := [expr for expr in far_apart if is_transposed(expr, row, column)]:
             _schedule_tiles(kernel, host, row, transposed)
             return
     work = _work(kernel)

@@ -155,7 +155,7 @@ def resize(
     require_count("bounds in roi", bounds or chosen * 2, 2 * len(chosen))
 
     result, outside = x if filter is None else _as_float(x), []
-    for number in _cheapest_order(chosen, plans):
+    for number in _cheapest_order(chosen, plans, bool(antialias)):
         axis, plan = chosen[number], plans[number]
         times = None if bounds else _whole_scale(plan)
         if times == 1 or (times and filter is None and (transformation, nearest_mode) in _REPEATING):
@@ -184,10 +184,17 @@ def _plans(shape: Sequence[Dim], scales: Value | None, sizes: Value | None, poli
     return list(map(_by_scale, shape, factors)) if factors else _by_sizes(shape, wanted, policy)
 
 
-def _cheapest_order(axes: Sequence[int], plans: Sequence[_Axis]) -> list[int]:
+def _cheapest_order(axes: Sequence[int], plans: Sequence[_Axis], antialias: bool) -> list[int]:
     """Inner axes gather single elements, so they go when the tensor is smallest."""
-    shrinks = any(constraints().prove(plan.new_size, "<", plan.size) for plan in plans)
+    shrinks = antialias or any(map(_likely_shrinks, plans))
     return sorted(range(len(axes)), key=axes.__getitem__, reverse=not shrinks)
+
+
+def _likely_shrinks(axis: _Axis) -> bool:
+    """An image of any size that becomes one of a fixed size is usually a photo on its way into a network."""
+    if isinstance(axis.new_size, int) and not isinstance(axis.size, int):
+        return axis.new_size > 1
+    return axis.new_size != axis.size and bool(constraints().prove(axis.new_size, "<=", axis.size))
 
 
 def _as_float(x: Value) -> Value:
