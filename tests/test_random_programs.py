@@ -150,7 +150,7 @@ def test_fused_unfused_and_numpy_agree(seed, monkeypatch):
     traced = trace_call(function, program.arguments({"a": 7, "b": 9, "c": 11}, seed), {})
     fused = compile_graph(traced.graph, list(MACHINES.values())[seed % len(MACHINES)])
     monkeypatch.setattr(grouping, "merge", lambda *kernels: None)
-    monkeypatch.setattr(fuse, "stored_values", lambda graph, **_: {x for node in graph.nodes for x in node.outputs})
+    monkeypatch.setattr(fuse, "stored_values", lambda graph, _: {x for node in graph.nodes for x in node.outputs})
     unfused = compile_graph(traced.graph)
     for round in range(6):
         sizes = dict(zip("abc", program.rng.choices(SIZES[: 10 - round], k=3), strict=True))
