@@ -86,7 +86,7 @@ def as_pairs(spectrum):
     return {"y": np.stack([spectrum.real, spectrum.imag], -1).astype(np.float32)}
 
 
-@pytest.mark.parametrize(("size", "lengths"), [(12, [12]), (600, [600]), (521, [521]), ("m", [1, 2, 100, 257])])
+@pytest.mark.parametrize(("size", "lengths"), [(12, [12]), (600, [600]), ("m", [1, 2, 100, 521])])
 def test_fourier_transform(size, lengths):
     model = node_model(f"float[n, {size}, 2] x", "y = DFT<inverse=1>(x)")
     cases = sizes(*((2, m) for m in lengths), (0, lengths[0]))

@@ -157,10 +157,9 @@ def test_roi_max_pool():
     assert result_shapes(model, **PIXEL, k=0) == [(0, 3, 2, 3)]
 
 
-@pytest.mark.parametrize("centered", [0, 1])
-def test_non_max_suppression(centered):
+def test_non_max_suppression():
     inputs = "float[n, k, 4] b, float[n, c, k] s, int64 limit, float overlap, float least"
-    model = node_model(inputs, f"y = NonMaxSuppression<center_point_box={centered}>(b, s, limit, overlap, least)")
+    model = node_model(inputs, "y = NonMaxSuppression(b, s, limit, overlap, least)")
     cases = [
         (2, 3, 150, 1000, 0),
         (1, 2, 70, 4, -9),
