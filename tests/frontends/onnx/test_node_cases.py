@@ -1,5 +1,6 @@
 """ONNX's own node cases. After adding an op, `python tests/node_cases.py` brings the list of refusals up to date."""
 
+import gc
 import json
 
 import onnx
@@ -11,11 +12,19 @@ SHARES = 4  # so that workers can split the cases
 SAMPLE = 60  # for the targets that need a C compiler
 
 
+@pytest.fixture
+def cases():
+    """Compiling makes much garbage, and collecting it should not walk all that is loaded."""
+    loaded = all_cases()
+    gc.freeze()
+    yield loaded
+    gc.unfreeze()
+
+
 @pytest.mark.parametrize("share", range(SHARES))
-def test_each_case_passes_or_is_a_known_refusal(share, pytestconfig):
+def test_each_case_passes_or_is_a_known_refusal(share, cases, pytestconfig):
     options, listed = pytestconfig.option, json.loads(REFUSALS.read_text())
     refused = {name for names in listed["refused"].values() for name in names}
-    cases = all_cases()
     if options.target != "cpu" and not options.all_node_cases:
         cases = [case for case in cases if case.name not in refused]
         cases = cases[:: len(cases) // SAMPLE]
