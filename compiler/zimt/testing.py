@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 from zimt.analysis.sizes import Sizes
 from zimt.analysis.subject import Subject, open_subject
 from zimt.checking import campaign
-from zimt.checking.arrays import Span
 from zimt.checking.campaign import CheckError, Report
 from zimt.checking.checker import Checker
 from zimt.checking.claims import prove_outputs
@@ -18,6 +17,7 @@ from zimt.driver.options import Options
 from zimt.driver.sources import Shapes
 from zimt.errors import ZimtError
 from zimt.shapes.dtypes import Array
+from zimt_runtime.arrays import Span
 
 if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy

@@ -2,10 +2,10 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from zimt.checking.arrays import write_arrays
 from zimt.cli.arguments import make_parser
 from zimt.cli.feeds import make_feed
 from zimt.errors import ZimtError
+from zimt_runtime.arrays import write_arrays
 from zimt_runtime.signature import Port
 
 

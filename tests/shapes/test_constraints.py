@@ -126,3 +126,11 @@ def test_two_symbols_broadcast(examples, result, unstretched):
     known = Constraints(examples)
     assert str(known.broadcast(known.declare("a"), known.declare("b"))) == result
     assert len(known.unstretched) == unstretched
+
+
+def test_a_replacement_that_breaks_a_kept_fact_is_refused():
+    known = Constraints()
+    n = known.declare("n")
+    known.require(n * n, "==", 9, "the square is wrong")
+    with pytest.raises(ShapeError, match="the square is wrong: 4 and 9"):
+        known.require(n, "==", 2, "the side is wrong")

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from zimt.analysis.sizes import Sizes
 from zimt.checking import reproducers
-from zimt.checking.arrays import Span
 from zimt.checking.checker import Checker, Failure, Refusal
 from zimt.checking.feeds import Feeds
 from zimt.checking.planning import Plan, plan
 from zimt.errors import ZimtError
+from zimt_runtime.arrays import Span
 
 
 class CheckError(ZimtError, AssertionError):

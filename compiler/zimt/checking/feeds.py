@@ -8,12 +8,12 @@ import numpy as np
 from zimt.analysis.indices import index_limits
 from zimt.analysis.sizes import Sizes, number
 from zimt.analysis.subject import Subject
-from zimt.checking.arrays import Span, is_mask, random_array
 from zimt.errors import InputError
 from zimt.graph import Graph, Kind, Value
 from zimt.ops.control import BindDim
 from zimt.shapes import dtypes, evaluate
 from zimt.shapes.dtypes import Array
+from zimt_runtime.arrays import Span, is_mask, random_array
 
 Feed: TypeAlias = dict[str, Array]
 

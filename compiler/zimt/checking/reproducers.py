@@ -9,12 +9,12 @@ from pathlib import Path
 
 import numpy as np
 
-from zimt.checking.arrays import write_arrays
 from zimt.checking.checker import Checker, Failure
 from zimt.checking.references import NumPy, RefusedError
 from zimt.driver.options import Options
 from zimt.errors import ZimtError
 from zimt.shapes.dtypes import Array, DType, as_dtype
+from zimt_runtime.arrays import write_arrays
 
 SCRIPT = "reproduce.py"
 _SCRIPT_TEXT = '''"""Fails for as long as the case in this folder does."""

@@ -10,10 +10,10 @@ from hypothesis.strategies import DrawFn, SearchStrategy
 
 from zimt.analysis.sizes import Sizes, number
 from zimt.analysis.subject import Subject
-from zimt.checking.arrays import Span
 from zimt.checking.feeds import Feeds
 from zimt.shapes import Symbol, dtypes
 from zimt.shapes.dtypes import Array, DType
+from zimt_runtime.arrays import Span
 
 
 def sizes_of(subject: Subject, max_size: int) -> SearchStrategy[Sizes]:

@@ -6,10 +6,10 @@ from typing import TypeVar
 
 import numpy as np
 
-from zimt.checking.arrays import random_array
 from zimt.cli.display import say
 from zimt.cli.files import read_inputs
 from zimt.errors import InputError
+from zimt_runtime.arrays import random_array
 from zimt_runtime.signature import Array, Port
 from zimt_runtime.sizes import evaluate_size
 

@@ -8,9 +8,9 @@ import numpy as np
 
 import zimt
 import zimt_runtime
-from zimt.checking.arrays import write_arrays
 from zimt.cli.display import duration, say, show_table, type_of
 from zimt.cli.feeds import make_feed
+from zimt_runtime.arrays import write_arrays
 from zimt_runtime.signature import Array
 
 

@@ -180,6 +180,8 @@ class Constraints:
         left, right = self.resolve(fact.left), self.resolve(fact.right)
         if surely(left, fact.relation, right):
             return
+        if prove(left, fact.relation, right) is False:  # a kept fact, now that its symbol is replaced
+            raise ShapeError(f"{fact.reason}: {left} and {right}")
         self._assuming = fact
         if fact.relation == "==":
             absorbed = self._solve(left - right)

@@ -1,4 +1,4 @@
-"""Makes random arrays, and saves arrays. The commands that need no compiler use this too."""
+"""Makes random arrays, and saves arrays. It is here for the commands that run an export without the compiler."""
 
 import tempfile
 import zipfile
@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from zimt.errors import InputError, ZimtError
+from zimt_runtime.errors import InputError, ZimtError
 from zimt_runtime.signature import Array
 
 Span: TypeAlias = tuple[float, float]  # the least and the greatest element
