@@ -61,12 +61,12 @@ def test_no_fact_is_lost_or_invented(seed):
                 assert passes_entry_checks(known, sizes) == satisfies(facts, sizes), (facts, sizes)
 
 
-def test_a_bound_found_while_solving_is_kept():
+def test_a_bound_found_while_solving_is_heeded():
     known = Constraints()
     a, b = known.declare("a"), known.declare("b")
     known.require(b, ">=", a + 7, "")
-    known.require(a, "==", -b, "")
-    assert not passes_entry_checks(known, {"a": 0, "b": 0})
+    with pytest.raises(ShapeError):
+        known.require(a, "==", -b, "")
 
 
 def test_a_product_may_be_zero_by_either_factor():
