@@ -4,8 +4,11 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from benchmarks.suite import Row, Suite, shown
+from benchmarks.limits import measure_limits
+from benchmarks.suite import Row, Suite, percent, shown
+from benchmarks.work import least_seconds
 from benchmarks.zoo import feed_for, path_of
+from zimt.cli.display import duration
 from zimt.cli.engines import Feed, compiled, model_calls
 from zimt.cli.racing import Call
 
@@ -65,7 +68,7 @@ def title_of(case: Case) -> str:
 
 def run(suite: Suite) -> None:
     for heading, cases, race, suffix in (
-        ("Models", USUAL, _race, ""),
+        ("Models", USUAL, _race_against_the_limit, ""),
         ("Models at odd sizes", _ODD, _race, ""),
         ("Other models", _OTHERS, _race, ""),
         ("Decoding, where zimt keeps the cache in a state", _WITH_STATES, _race_state, " state"),
@@ -82,6 +85,14 @@ def _arguments(suite: Suite, case: Case) -> tuple[str, int, Feed]:
 
 def _race(suite: Suite, title: str, case: Case) -> Row:
     return suite.race(title, partial(model_calls, *_arguments(suite, case)), tolerance=_TOLERANCES.get(case[0]))
+
+
+def _race_against_the_limit(suite: Suite, title: str, case: Case) -> Row:
+    """The limits are measured again beside each case, since those of a shared machine drift."""
+    row, (path, threads, feed) = _race(suite, title, case), _arguments(suite, case)
+    suite.figures[title]["limit"] = {"least": (least := least_seconds(path, feed, measure_limits(threads)))}
+    row.columns = {"limit": duration(least), "of it": percent(least / row.seconds("zimt"))}
+    return row
 
 
 def _race_in_bfloat16(suite: Suite, title: str, case: Case) -> Row:
