@@ -15,7 +15,7 @@ demo: $(VENV)/installed-core
 test: test-cpu test-c test-cuda
 
 test-cpu test-c test-cuda: test-%: $(VENV)/installed-dev
-	$(BIN)/pytest -n auto --target $* $(ARGS)
+	$(BIN)/pytest -n auto --dist worksteal --target $* $(ARGS)
 
 # It installs nothing, so that it needs no network: PYTHON must have zimt with its gpu-check extra.
 gpu-check:

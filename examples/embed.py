@@ -1,6 +1,6 @@
 """Ranks sentences by how near their MiniLM embeddings are to a query's.
 
-pip install 'zimt[hub]' tokenizers
+pip install 'zimt[hub]' 'tokenizers<1'
 python examples/embed.py "a pet" "The cat sleeps." "Stocks fell on Monday."
 """
 

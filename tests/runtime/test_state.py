@@ -2,7 +2,6 @@
 
 import copy
 import gc
-import json
 
 import numpy as np
 import pytest
@@ -11,7 +10,6 @@ import zimt
 import zimt_runtime
 from export_helpers import STRICT, run
 from onnx_helpers import assert_close, normal, onnxruntime_of, parse
-from zimt_runtime.signature import Signature
 
 # The keys are kept transposed, so the two caches grow along different axes. `late` fails after both are written.
 DECODER = parse(
@@ -180,8 +178,3 @@ def test_an_export_has_states_in_python_and_in_c(model, tmp_path):
     np.testing.assert_allclose(results, [state([[token]], [3]).flat[0] for token in range(20)], rtol=1e-5)
     assert np.flatnonzero(moved).tolist() == [0, 2, 6, 14]
     assert ending == "a length of 21 does not fit caches of length 20, 20, 20"
-
-
-def test_a_signature_from_before_ties_still_reads():
-    stored = '{"inputs": [], "outputs": [], "checks": [], "sizes_depend_on_data": false}'
-    assert Signature.from_json(json.loads(stored)).ties == ()

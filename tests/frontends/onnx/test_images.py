@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-import torch
 
 from node_helpers import check_node, node_model, result_shapes
 from onnx_helpers import load, normal
@@ -83,6 +82,7 @@ def test_grid_sample(mode, padding, corners, rank):
     )
 
     def reference(feed):
+        torch = pytest.importorskip("torch")
         tensors = map(torch.from_numpy, feed.values())
         return {"y": torch.nn.functional.grid_sample(*tensors, mode, padding, bool(corners)).numpy()}
 

@@ -14,18 +14,16 @@ SAMPLE = 60  # for the targets that need a C compiler
 
 @pytest.fixture
 def cases():
-    """Compiling makes much garbage, and collecting it should not walk all that is loaded."""
     loaded = all_cases()
     gc.freeze()
-    yield loaded
-    gc.unfreeze()
+    return loaded
 
 
 @pytest.mark.parametrize("share", range(SHARES))
 def test_each_case_passes_or_is_a_known_refusal(share, cases, pytestconfig):
     options, listed = pytestconfig.option, json.loads(REFUSALS.read_text())
     refused = {name for names in listed["refused"].values() for name in names}
-    if options.target != "cpu" and not options.all_node_cases:
+    if options.target != "cpu" and not options.all_cases:
         cases = [case for case in cases if case.name not in refused]
         cases = cases[:: len(cases) // SAMPLE]
     faults = {}
