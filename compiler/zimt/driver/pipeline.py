@@ -70,7 +70,7 @@ def graph_passes(cpu: Target | None, half: DType | None) -> list[GraphPass]:
     passes: tuple[GraphPass | None, ...] = (
         spell_out_integer_products if cpu else None,
         simplify,
-        partial(optimize_convolutions, winograd=half is None),  # which would magnify the rounding of halves
+        partial(optimize_convolutions, in_halves=half is not None),
         recognize_attention,  # after simplify, so that only one spelling is left
         merge_sibling_layers,
         unroll_tiny_axes,  # after attention, which looks for the reductions of its softmax

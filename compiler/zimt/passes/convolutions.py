@@ -15,9 +15,9 @@ _PASSES = (
 )
 
 
-def optimize_convolutions(graph: Graph, known: Constraints | None = None, winograd: bool = True) -> Graph:
+def optimize_convolutions(graph: Graph, known: Constraints | None = None, in_halves: bool = False) -> Graph:
     if not has_windows(graph):
         return graph
     for graph_pass in _PASSES:
         graph = graph_pass(graph, known)
-    return use_winograd(graph, known) if winograd else graph  # last: it hides the weights that the scales fold into
+    return use_winograd(graph, known, in_halves)  # last: it hides the weights that the scales fold into

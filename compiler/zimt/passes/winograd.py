@@ -52,7 +52,8 @@ def _transforms(side: int) -> _Transforms:
     return _Transforms(interpolation, evaluation(_TAPS) / heights[:, None], evaluation(side).T)
 
 
-def use_winograd(graph: Graph, known: Constraints | None = None) -> Graph:
+def use_winograd(graph: Graph, known: Constraints | None = None, in_halves: bool = False) -> Graph:
+    """Products `in_halves` take small tiles, since large ones would magnify their rounding tenfold."""
     weights = {node.output: weight for node in graph.nodes if (weight := _suitable_weight(node)) is not None}
     tiled: dict[Value, Value] = {}  # old images, as [batch, rows of tiles, side, columns of tiles, side, channels]
     # These reach memory anyway, so an op that reads them is left free to be another product's epilogue.
@@ -62,7 +63,8 @@ def use_winograd(graph: Graph, known: Constraints | None = None) -> Graph:
         if old in weights:
             patches = windows_under(new[old.operands[0]])
             assert patches
-            tiled[old] = _convolve(patches.operands[0], weights[old], _side_for(weights[old], old.shape))
+            side = 2 if in_halves else _side_for(weights[old], old.shape)
+            tiled[old] = _convolve(patches.operands[0], weights[old], side)
         elif shape := next((tiled[x].shape for x in old.operands if x in tiled and x not in stored), None):
             assert old.op
             operands = (

@@ -21,9 +21,7 @@ from zimt.schedules.cpu.staging import PADDING, Matrix, in_place, stage
 from zimt.schedules.cpu.tasks import Scratch, Task, cost_of, lanes_for, launch, varying, vector_loop, widened
 from zimt.schedules.cpu.thin import dot_products, multiply_thin, scaled_rows
 from zimt.schedules.cpu.tiles import MAX_PREFETCH_STEP, TILE_ROWS, RunTable, multiply, panel_width
-from zimt.schedules.cpu.traffic import (
-    store_all,
-)
+from zimt.schedules.cpu.traffic import store_all
 from zimt.shapes import dtypes, surely
 from zimt.shapes.dim import slope
 
@@ -37,7 +35,9 @@ _ONE_TILE_ROWS = 4
 _SUMMED_ROWS = 2
 _DOT_ROWS = 8
 # Rows, depth, and bytes of columns, of a task's block.
-_PACKED_BLOCK = 120, 512
+_PACKED_BLOCK = 240, 1024
+_MEMORY_BOUND_ROWS = 7, 20
+_FIRST_LEVEL_BYTES = 24 << 10
 _STAGED_BLOCK = 1024, 1024, 512
 _BOTH_STAGED_BLOCK = 1024, 256, 2048  # wide, since the left matrix is staged again for each block
 _STREAMED_BLOCK = 64, 2048
@@ -122,6 +122,9 @@ class _Matmul:
         b = self.host.b
         if self.packed:
             height, deep, wide = *map(b.index, _PACKED_BLOCK), self.host.dim(self.packed_width)
+            # Few rows wait for memory. Blocks that stay in the first-level cache leave its misses to the prefetch.
+            shallow = b.index(_FIRST_LEVEL_BYTES // (self.group * self.right.dtype.itemsize)).unsigned_div(wide)
+            deep = ((rows >= _MEMORY_BOUND_ROWS[0]) & (rows <= _MEMORY_BOUND_ROWS[1])).select(shallow, deep)
         else:
             most_rows, *staged = _STAGED_BLOCK if self.left_in_place else _BOTH_STAGED_BLOCK
             deep, row_bytes = map(b.index, staged)
