@@ -11,6 +11,7 @@ from zimt.passes.simplify import simplify
 WEIGHTS = {
     "w3": normal(4, 3),
     "w5": normal(4, 5),
+    "v5": normal(4, 5, seed=1),
     "w6": normal(4, 6),
     "b3": normal(3),
     "b5": normal(5),
@@ -31,6 +32,11 @@ CASES = {
         "b = Concat<axis = 0>(w, u)",
         [14],
     ),
+    "gated": (
+        "p = MatMul(x, w5) g = Sigmoid(p) s = Mul(p, g) q = MatMul(x, v5) a = Mul(s, q) b = Transpose(a)",
+        [10],
+    ),
+    "a gate that is also a result": ("p = MatMul(x, w5) b = Sigmoid(p) q = MatMul(x, v5) a = Mul(b, q)", [5, 5]),
     "another input": (PLAIN + "y = Neg(x) q = MatMul(y, w5) b = Transpose(q)", [3, 5]),
     "only one bias": (BIASED + "q = MatMul(x, w5) b = Transpose(q)", [3, 5]),
     "an epilogue": (PLAIN + "q = MatMul(x, w5) b = Relu(q)", [3, 5]),

@@ -195,13 +195,22 @@ def test_precision_rounds_the_operands_of_products(precision, cpu):
     text = """(float[n, 70] x, float[n, k] a, float[m, k] b, float[1, 32, h, w] image) => (y, z, c) {
         y = MatMul(x, weight) z = Gemm<transB=1>(a, b) c = Conv<pads=[1, 1, 1, 1]>(image, filters)
     }"""
-    weight, filters = normal(70, 300), normal(32, 32, 3, 3)
+    weight, filters = normal(70, 300), normal(24, 32, 3, 3)  # too few for Winograd
     compiled = zimt.compile(parse(text, weight=weight, filters=filters), precision=precision, cpu=cpu)
     for n, k, m in (1, 1, 1), (13, 37, 20):
         inputs = normal(n, 70), normal(n, k), normal(m, k, seed=1), normal(1, 32, n, 3)
         x, a, b, image, w, f = (rounded(v, HALVES[precision]).astype(np.float64) for v in (*inputs, weight, filters))
         for actual, expected in zip(compiled(*inputs), (x @ w, a @ b.T, convolved(image, f, 1)), strict=True):
             assert_near(actual, expected.astype(np.float32))
+
+
+@pytest.mark.parametrize("precision", HALVES)
+def test_winograd_in_half_precision_errs_at_most_twice_as_much_as_rounded_operands(precision):
+    image, filters = normal(2, 32, 9, 7), normal(32, 32, 3, 3)
+    text = "(float[n, 32, h, w] image) => (c) { c = Conv<pads=[1, 1, 1, 1]>(image, filters) }"
+    compiled, exact = zimt.compile(parse(text, filters=filters), precision=precision), convolved(image, filters, 1)
+    direct = convolved(*(rounded(x, HALVES[precision]).astype(np.float64) for x in (image, filters)), 1)
+    assert np.linalg.norm(compiled(image) - exact) < 2 * np.linalg.norm(direct - exact)
 
 
 @pytest.mark.parametrize(("precision", "tolerance"), [("bf16", 2.0**-7), ("f16", 2.0**-10)])

@@ -21,9 +21,9 @@ def fold(node: Node) -> Value | None:
     """The rewriter that every front end builds with."""
     if isinstance(node.op, DimValue) and not any(isinstance(dim, SymDim) for dim in node.op.dims):
         return constant(node.op.reference())
-    if not node.inputs or node.op.kind is Kind.HOST or node.op.has_symbols or not node.output.type.is_static:
+    if not node.inputs or node.op.kind is Kind.HOST or not node.op.folds:
         return None
-    if not node.op.folds:
+    if not node.output.type.is_static or node.op.has_symbols:
         return None
     try:
         return _fold_constants(node) or _fold_contents(node)

@@ -1,7 +1,8 @@
 """Joins linear layers that read one input, such as queries, keys and values, into one wider product.
 
 A layer is a product by a constant matrix, and the elementwise ops after it. Layers join if they differ only in their
-constants, as biases and the scales of quantized weights do.
+constants, as biases and the scales of quantized weights do. Products whose results meet, as a gate and what it gates
+do, join without those ops.
 """
 
 from collections import defaultdict
@@ -49,9 +50,12 @@ def _families(graph: Graph) -> list[list[_Layer]]:
         for value in node.inputs:
             users[value].append(node)
     by_input: defaultdict[Value, list[list[_Layer]]] = defaultdict(list)
+    gated: defaultdict[object, list[_Layer]] = defaultdict(list)
     for node in graph.nodes:
         if not isinstance(node.op, Matmul | WideningMatmul) or repeated_constant(node.inputs[1], rank=2) is None:
             continue
+        if meeting := _only_end(node.output, users, graph):
+            gated[node.inputs[0], node.op, meeting].append(_Layer(node.output, node.output))
         result = node.output
         while len(users[result]) == 1 and users[result][0].op.kind is Kind.ELEMENTWISE and result not in graph.outputs:
             result = users[result][0].output
@@ -63,7 +67,16 @@ def _families(graph: Graph) -> list[list[_Layer]]:
             family.append(layer)
         else:
             families.append([layer])
-    return [family for families in by_input.values() for family in families]
+    return [*(family for families in by_input.values() for family in families), *gated.values()]
+
+
+def _only_end(product: Value, users: Mapping[Value, Sequence[Node]], graph: Graph) -> Value | None:
+    """The one value in which the elementwise ops after a product end, if there is just one."""
+    layer, ends = {product}, set()
+    for _ in range(_MAX_DEPTH):
+        ends |= {x for x in layer if x in graph.outputs or any(u.op.kind is not Kind.ELEMENTWISE for u in users[x])}
+        layer = {user.output for x in layer - ends for user in users[x]}
+    return ends.pop() if len(ends) == 1 and not layer else None
 
 
 def _source(value: Value) -> Value:
