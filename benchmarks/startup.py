@@ -58,7 +58,10 @@ def _starts(suite: Suite, case: Case) -> list[str]:
     name, sizes = case
     start = partial(_in_fresh_processes, suite, _start, path_of(name), suite.threads, feed_for(name, **sizes))
     with tempfile.TemporaryDirectory() as cache:
-        peer, cold, cached = start("onnxruntime", None), start("zimt", None), start("zimt", cache)  # the median is warm
+        with start_workers(["filler"], suite.threads) as workers:
+            workers["filler"].call(_start, path_of(name), suite.threads, feed_for(name), "zimt", cache)
+        os.sync()  # or writing the entry back would slow what is timed
+        peer, cached, cold = start("onnxruntime", None), start("zimt", cache), start("zimt", None)
     suite.figures[f"start {name}"] = {"onnxruntime": peer, "cold": cold, "cached": cached}
     peaks = (size_in_bytes(int(figure["peak_bytes"])) for figure in (peer, cold))
     return [title_of(case), *(duration(figure["load"]) for figure in (peer, cold, cached)), *peaks]
