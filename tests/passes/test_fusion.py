@@ -3,6 +3,7 @@ from textwrap import dedent
 import numpy as np
 import pytest
 
+import zimt
 from compile_helpers import assert_near, compile_graph, graph_of
 from onnx_helpers import graph_of as onnx_graph
 from onnx_helpers import normal, parse
@@ -116,3 +117,19 @@ def test_groups_of_a_symbolic_size_need_no_division():
     assert all(slope(x.dims[0], axis) is not None for x in launch.kernel.accesses for axis in launch.kernel.axes)
     x = normal(3, 12, 6)
     assert_near(compile_graph(graph_of(group_norm, "f32[n, c, w]"))(x)[0], group_norm(x))
+
+
+def test_a_scatter_that_is_reshaped_works_in_the_result():
+    def place(x, at):
+        flat = np.zeros(x.size * 3, x.dtype)
+        flat[at] = x.ravel()
+        image = flat.reshape(x.shape[0], 3, x.shape[1])
+        return image, image + 1, image
+
+    jitted, x = zimt.jit(place), np.arange(1.0, 36).reshape(5, 7)
+    at = np.random.default_rng(0).permutation(105)[:35]
+    for actual, expected in zip(jitted(x, at), place(x, at), strict=True):
+        np.testing.assert_array_equal(actual, expected)
+    alone = zimt.jit(lambda x, at: place(x, at)[0])
+    np.testing.assert_array_equal(alone(x, at), place(x, at)[0])
+    assert sum(kernel.launches for kernel in alone.kernels) == 2

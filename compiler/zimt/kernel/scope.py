@@ -192,11 +192,12 @@ class Scope:
 
     def _holds(self, condition: Dim) -> Val:
         step = self._lane_step(condition) if self.vector in leaves_of(condition) else 0
-        if step == -1:
-            return self.b.first_lanes((self.dim(condition) + 1).at_least(0), self.lanes)
-        if step == 1:
-            return ~self.b.first_lanes((-self.dim(condition)).at_least(0), self.lanes)
-        return self.dim(condition, every_lane=step != 0) >= 0
+        if not isinstance(step, int) or step == 0:
+            return self.dim(condition, every_lane=step != 0) >= 0
+        # It holds for some first lanes, or fails for them.
+        reach = self.dim(condition) + 1 if step < 0 else -self.dim(condition)
+        leading = self.b.first_lanes(reach.at_least(0).parts(abs(step)), self.lanes)
+        return leading if step < 0 else ~leading
 
     def _guard(self, expr: Expr) -> Val:
         inside = reduce(Val.__and__, sorted(map(self._holds, expr.dims), key=lambda holds: holds.lanes))

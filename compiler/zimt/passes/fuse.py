@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Container, Iterator, Sequence
 
 from zimt.graph import Graph, Kind, Layout, Node, Value
-from zimt.kernel.expr import Buffer
+from zimt.kernel.expr import Buffer, Expr, Form, load
 from zimt.kernel.fused import Kernel
 from zimt.kernel.program import (
     MOVED,
@@ -23,13 +23,14 @@ from zimt.kernel.program import (
 from zimt.ops.control import BindDim, If, Resizing, While
 from zimt.ops.indexing import Scatter
 from zimt.ops.splices import Concat, Write
-from zimt.ops.views import Transpose, replaced
+from zimt.ops.views import Reshape, Transpose, replaced
 from zimt.passes.grouping import Grouping
 from zimt.passes.inlining import stored_values
 from zimt.passes.stages import Stage, dense_buffer
 from zimt.passes.ties import with_capacity
 from zimt.passes.unrolling import unroll_last_axis
 from zimt.shapes import Dim, symbol
+from zimt.shapes.types import row_major_strides
 from zimt_runtime.signature import Tie
 
 
@@ -91,6 +92,7 @@ class _Partition:
         self.stored = stored_values(graph, on_gpu)
         self.readers = Counter([*graph.outputs, *(value for node in graph.nodes for value in node.inputs)])
         self.homes: dict[Value, Buffer] = {}
+        self.aliases: dict[Buffer, Buffer] = {}  # an output's memory in another shape, and that output
         self.unrolled: set[Buffer] = set()
         self.grouping = Grouping(self.on_gpu)
         self.steps: list[Step] = []
@@ -99,7 +101,11 @@ class _Partition:
         """A loop's carried outputs are also its first inputs, so they are written last."""
         results = list(zip(self.graph.outputs, outputs, strict=True))
         for value, buffer in results:
-            if not carried or self._scatters_in_place(value, buffer):
+            if not carried and self._is_reshaped_scatter(value, buffer):
+                self.homes[value.operands[0]] = alias = dense_buffer(buffer.name, value.operands[0].type)
+                self.aliases[alias] = self.buffers[value] = buffer
+                self.stored.remove(value)
+            elif not carried or self._scatters_in_place(value, buffer):
                 self.homes.setdefault(value, buffer)
         for node in self.graph.nodes:
             if node.op.kind is Kind.HOST:
@@ -137,6 +143,18 @@ class _Partition:
         data = value.operands[0]
         return self.buffers.get(data) is buffer and self.readers[data] == 1
 
+    def _is_reshaped_scatter(self, value: Value, buffer: Buffer) -> bool:
+        """Such a scatter can work in the output, since it would otherwise be copied there."""
+        if not isinstance(value.op, Reshape) or value in self.buffers:
+            return False
+        (source,) = value.operands
+        is_dense = buffer.strides == row_major_strides(value.shape)
+        return is_dense and isinstance(source.op, Scatter) and self.readers[source] == 1
+
+    def _unaliased(self, access: Expr) -> Expr:
+        is_aliased = access.form is Form.LOAD and access.detail in self.aliases
+        return load(self.aliases[access.detail], access.dims[0]) if is_aliased else access
+
     def _temporary(self, value: Value) -> Buffer:
         return dense_buffer(f"tmp{next(self.numbers)}", value.type, self.order)
 
@@ -144,7 +162,7 @@ class _Partition:
         return self.homes.get(value) or self._temporary(value)
 
     def _add(self, kernel: Kernel, stage: Stage, overwrites: bool = False) -> None:
-        kernel = kernel.without_quotients()
+        kernel = (kernel.rewritten(swap=self._unaliased) if self.aliases else kernel).without_quotients()
         # A result that is plain elementwise work on whole tensors runs as one long row instead.
         alone = kernel.stores[0].buffer in self.homes.values() and self.unrolled.isdisjoint(kernel.buffers)
         unrolled = unroll_last_axis(kernel)
