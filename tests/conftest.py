@@ -3,6 +3,7 @@
 import gc
 import os
 import tempfile
+from itertools import groupby
 
 import pytest
 
@@ -18,12 +19,13 @@ _FOR_ANY_TARGET = (
 )
 # These are about the CPU's threads and memory, or the accuracy of its vector code.
 _ON_THE_CPU = ("tests/kernel", "tests/runtime")
-_SEED_STEP = 5  # on the targets that wait for a C compiler
+_SEED_STEP, _LONG_TABLE = 5, 40
+_TABLE_STEPS = {"c": 3, "cuda": 5}  # odd, so that a sample of a product of parameters has some of each
 
 
 def pytest_addoption(parser):
     parser.addoption("--target", default="cpu", choices=["cpu", "c", "cuda"], help="the back end to test")
-    parser.addoption("--all-cases", action="store_true", help="run every seed and ONNX node case on any target")
+    parser.addoption("--all-cases", action="store_true", help="run every seed and every case of a table on any target")
     parser.addoption("--hardware", action="store_true", help="run CUDA code on the GPU, not on the stand-in")
 
 
@@ -43,13 +45,18 @@ def pytest_ignore_collect(collection_path, config):
     return (name in skipped and not (config.option.hardware and name == "tests/cuda")) or None
 
 
-def pytest_collection_modifyitems(config, items):
-    def seed_of(item):
-        seed = item.callspec.params.get("seed") if hasattr(item, "callspec") else None
-        return seed if isinstance(seed, int) else 0
+def _step_through(cases, options):
+    """Every test runs on every target. Those that wait for a C compiler take a sample of its seeds or its table."""
+    if len(cases) >= _SEED_STEP and cases[0].callspec.params.keys() == {"seed"}:
+        return _SEED_STEP
+    return _TABLE_STEPS[options.target] if len(cases) >= _LONG_TABLE and not options.hardware else 1
 
-    if config.option.target != "cpu" and not config.option.all_cases:
-        items[:] = [item for item in items if seed_of(item) % _SEED_STEP == 0]
+
+def pytest_collection_modifyitems(config, items):
+    options = config.option
+    if options.target != "cpu" and not options.all_cases:
+        by_test = [list(cases) for _, cases in groupby(items, lambda item: item.nodeid.partition("[")[0])]
+        items[:] = [item for cases in by_test for item in cases[:: _step_through(cases, options)]]
     gc.freeze()  # compiling makes much garbage, and collecting it should not walk every test
 
 

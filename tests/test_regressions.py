@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import zimt
+from onnx_helpers import parse
 from process_helpers import in_fresh_process
 
 
@@ -119,3 +120,10 @@ def test_an_index_from_a_reduction_is_checked_only_once_it_is_complete(shape):
 
     axis, x = int(np.argmax(shape)), np.random.default_rng(0).integers(0, 99, shape)
     np.testing.assert_array_equal(zimt.jit(below_peak)(x), below_peak(x))
+
+
+def test_an_empty_constant_is_not_read():
+    """Its load was lifted out of the empty loop, and on a GPU its address was null."""
+    text = "(int64[0] x) => (y) { wide = Expand(two, none) less = Less(x, wide) ones = Cast<to=7>(less) "
+    model = parse(text + "y = ReduceSum(ones) }", two=np.array([2]), none=np.array([0]))
+    assert zimt.compile(model)(np.zeros(0, np.int64)).tolist() == [0]

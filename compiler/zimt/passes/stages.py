@@ -147,6 +147,8 @@ class Stage:
 
 def weight_buffer(array: np.ndarray, type: TensorType) -> Buffer:
     """A folded transpose stays a view of the weight that it came from."""
+    if array.size == 0:  # a load may be lifted out of its empty loop
+        return Buffer("weight", type, (0,) * array.ndim, np.zeros(1, array.dtype))
     if any(stride % array.itemsize for stride in array.strides):
         array = array.copy()
     return Buffer("weight", type, tuple(stride // array.itemsize for stride in array.strides), array)
