@@ -22,6 +22,7 @@ DIFFERENCES = {
     r"test_dft_inverse(_opset19)?": "they expect the rounding noise of NumPy's transform where the answer is 0",
     r"test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": "it counts the overhang too",
 }
+ON_TENSOR_CORES = r"test_attention_4d(_causal)?_fp16"  # which round the weights to float16
 
 
 @cache
@@ -39,7 +40,9 @@ def refusal_of(case, target="cpu"):
         results = [model.run(list(map(_as_array, inputs))) for inputs, _ in case.data_sets]
     except ZimtError as error:
         return re.sub(r" \(\d+ nodes?\)|input '\w*':? ", "", str(error).splitlines()[-1].strip())
-    differs = any(re.fullmatch(pattern, case.name) for pattern in DIFFERENCES)
+    differs = any(
+        re.fullmatch(pattern, case.name) for pattern in [*DIFFERENCES, *[ON_TENSOR_CORES] * (target == "cuda")]
+    )
     for outputs, (_, expected) in zip(results, case.data_sets, strict=True):
         for actual, wanted in zip(outputs, map(_as_array, expected), strict=True):
             assert (actual.dtype, actual.shape) == (wanted.dtype, wanted.shape), "the types differ"

@@ -41,4 +41,8 @@ def erf(x: Val) -> Val:
     # Where erf is flat, w is large and its error hardly shows.
     x = clamp(x, _ERF_IS_ONE[x.dtype])
     w = x.fma(polynomial(x * x, ERF[x.dtype]), x)
-    return w / w.fma(w, 1).unary("sqrt")
+    size, square = w.unary("abs"), w.fma(w, 1)
+    root, is_near_one = square.unary("sqrt"), size > 1
+    # It is w / root. Near 1 it comes from its distance to 1, because GELU's 1 + erf(x) magnifies the last bit.
+    quotient = is_near_one.select(1, size) / is_near_one.select(root.fma(size, square), root)
+    return flip_sign(is_near_one.select(1 - quotient, quotient), sign_bit(x))
